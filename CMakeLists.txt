@@ -1,0 +1,32 @@
+cmake_minimum_required(VERSION 3.22)
+project(tokenmill VERSION 0.1.0 LANGUAGES CXX)
+
+option(TOKENMILL_BUILD_TESTS "Build the tests and benchmarks" ON)
+set(TOKENMILL_SANITIZERS "" CACHE STRING "Comma-separated list for -fsanitize")
+
+include(cmake/Toolchain.cmake)
+include(cmake/Targets.cmake)
+
+# A folder may include only those before it.
+set(TOKENMILL_FOLDERS
+    base plan quant checkpoint backend layers models text sampling scheduler engine frontend server cli)
+
+foreach(folder IN LISTS TOKENMILL_FOLDERS)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
+    add_subdirectory(src/${folder})
+  endif()
+endforeach()
+
+if(TOKENMILL_BUILD_TESTS)
+  enable_testing()
+  find_package(GTest REQUIRED)
+  find_library(RAPIDCHECK_LIBRARY rapidcheck REQUIRED)
+  foreach(folder IN LISTS TOKENMILL_FOLDERS)
+    if(EXISTS ${PROJECT_SOURCE_DIR}/tests/${folder}/CMakeLists.txt)
+      add_subdirectory(tests/${folder})
+    endif()
+  endforeach()
+  if(EXISTS ${PROJECT_SOURCE_DIR}/bench/CMakeLists.txt)
+    add_subdirectory(bench)
+  endif()
+endif()

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "backend/backend.h"
+#include "base/thread_pool.h"
+
+namespace tokenmill {
+
+struct CpuBackendOptions {
+  std::string isa;  // One of supported_isas(), or empty for the fastest.
+  // Lets bfloat16 weights take bfloat16 inputs, which doubles the speed where the CPU has the
+  // instruction.
+  bool allow_bf16_inputs = true;
+  // For tests: each step starts by filling scratch and unwritten cache blocks with NaN.
+  bool poison_unused_memory = false;
+};
+
+// The kernel sets that this CPU can run, fastest first.
+std::vector<std::string> supported_isas();
+
+// Throws Error if `options.isa` is unknown or does not run here.
+std::unique_ptr<Backend> make_cpu_backend(ThreadPool& pool, const CpuBackendOptions& options);
+
+}  // namespace tokenmill

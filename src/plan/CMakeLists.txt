@@ -1,0 +1,2 @@
+add_library(tokenmill_plan INTERFACE)
+target_link_libraries(tokenmill_plan INTERFACE tokenmill_base)
