@@ -1,0 +1,60 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backend/backend.h"
+#include "base/json_fwd.h"
+#include "models/model.h"
+
+namespace tokenmill {
+
+// Changes to config.json, applied in this order. Empty text changes nothing.
+struct ConfigOverrides {
+  std::string hf_overrides;  // A JSON object. Each of its keys replaces the file's.
+  std::string rope_scaling;  // A JSON object.
+  std::optional<double> rope_theta;
+};
+
+// What config.json says about a model that we can run.
+struct ModelConfig {
+  std::filesystem::path folder;
+  std::string architecture;
+  int vocab_size = 0;
+  // The default for prompt plus output: the trained length, or the sliding window if that is less.
+  int max_length = 0;
+  // Attention is always full, so a model that slides is exact only up to this length.
+  std::optional<int> sliding_window;
+  std::optional<FloatType> stored_type;  // As declared. Each tensor states its own.
+  std::vector<TokenId> eos_token_ids;
+  std::shared_ptr<const Json> json;  // The whole file, after overrides.
+};
+
+// Reads no weights. Throws Error, naming the cause, if the model is one that we cannot run.
+ModelConfig read_model_config(const std::filesystem::path& folder,
+                              const ConfigOverrides& overrides = {});
+
+// The length to serve for --max-model-len. More than the trained length is an Error unless
+// `allow_untrained` (VLLM_ALLOW_LONG_MAX_MODEL_LEN), and more than the sliding window always is.
+int choose_max_length(const ModelConfig& config, std::optional<int> requested,
+                      bool allow_untrained);
+
+struct LoadOptions {
+  std::optional<WeightFormat> quantization;  // int8 or mxfp6.
+  std::optional<FloatType> narrow_to;        // For float32 tensors. Others keep their type.
+  StepLimits limits;
+  bool random_weights = false;  // --load-format dummy: no weight file is read.
+};
+
+struct LoadedModel {
+  std::unique_ptr<Model> model;  // Must not outlive its back end.
+  WeightFormat weight_format;    // The format that holds the most weights.
+};
+
+// Throws Error, naming the tensor, if one is missing, left over or misshapen.
+LoadedModel load_model(const ModelConfig& config, Backend& backend, const LoadOptions& options);
+
+}  // namespace tokenmill
