@@ -1,0 +1,118 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+// What the user asked for, already checked for type and range. The initial values are the
+// defaults. An empty string or optional means "not set"; JSON values are valid JSON text.
+namespace tokenmill {
+
+using Seconds = std::chrono::duration<double>;
+
+// Where the model comes from.
+struct SourceOptions {
+  std::string model;      // A folder or a Hub name.
+  std::string tokenizer;  // The same; empty for the model's own.
+  std::string revision;
+  std::string tokenizer_revision;
+  std::string download_dir;
+  std::string hf_token;  // Empty for HF_TOKEN or the saved login.
+};
+
+struct EngineOptions {
+  enum class Dtype { automatic, float16, bfloat16, float32 };
+  enum class Quantization { none, int8, mxfp6 };
+  enum class KvCacheDtype { automatic, float16, bfloat16, float32, mxint8 };
+  enum class SchedulingPolicy { fcfs, priority };
+  enum class LogprobsMode { raw_logprobs, raw_logits, processed_logprobs, processed_logits };
+
+  static constexpr int kFitMemory = -1;
+  static constexpr int kUnlimited = -1;
+  static constexpr double kDefaultMemoryUtilization = 0.9;
+  static constexpr int kDefaultBatchedTokens = 2048;
+
+  Dtype dtype = Dtype::automatic;
+  Quantization quantization = Quantization::none;
+  KvCacheDtype kv_cache_dtype = KvCacheDtype::automatic;
+  // An object that patches config.json. It includes rope_scaling and rope_theta, if given.
+  std::string hf_overrides = "{}";
+
+  std::optional<int> max_model_len;  // Unset for the model's limit, or kFitMemory.
+  bool allow_long_max_model_len = false;
+  int max_num_seqs = 256;
+  std::optional<int> max_num_batched_tokens;  // Unset for kDefaultBatchedTokens or max_num_seqs.
+  int max_num_queued_reqs = 4096;
+  SchedulingPolicy scheduling_policy = SchedulingPolicy::fcfs;
+
+  int block_size = 16;  // A power of two, up to 256.
+  bool enable_prefix_caching = true;
+  // The last of these three that is set sizes the KV cache. With none, the share is
+  // kDefaultMemoryUtilization and idle cached pages are capped.
+  std::optional<double> gpu_memory_utilization;
+  std::optional<int64_t> kv_cache_memory_bytes;  // Also from VLLM_CPU_KVCACHE_SPACE.
+  std::optional<int> num_gpu_blocks_override;
+
+  int64_t seed = 0;
+  int max_logprobs = 20;  // Or kUnlimited.
+  LogprobsMode logprobs_mode = LogprobsMode::raw_logprobs;
+
+  // These three are the inputs of choose_threads() in base/resources.h.
+  std::optional<int> threads;
+  std::string threads_bind;
+  std::optional<int> omp_num_threads;
+
+  std::string isa;             // Empty for the fastest that this CPU runs.
+  Seconds stall_timeout{600};  // One step that takes longer counts as a stalled engine.
+};
+
+struct FrontendOptions {
+  enum class ContentFormat { automatic, string, openai };
+
+  std::vector<std::string> served_model_names;  // Parsing fills in the model if none is given.
+  std::string chat_template;                    // A file name or Jinja text, as the user gave it.
+  ContentFormat chat_template_content_format = ContentFormat::automatic;
+  std::string default_chat_template_kwargs = "{}";
+  bool trust_request_chat_template = false;
+  std::string response_role = "assistant";
+  std::string generation_config = "auto";  // Or "vllm" for none, or a folder.
+  std::string override_generation_config = "{}";
+  bool enable_log_requests = false;
+  bool disable_log_stats = false;
+  int stream_interval = 1;  // Tokens per streamed chunk.
+  bool return_tokens_as_token_ids = false;
+};
+
+struct ServerOptions {
+  std::string host;  // Empty for all interfaces.
+  int port = 8000;   // 0 for any free one.
+  std::string uds;   // Overrides host and port.
+  std::vector<std::string> api_keys;
+  std::string root_path;
+
+  std::vector<std::string> allowed_origins = {"*"};
+  std::vector<std::string> allowed_methods = {"*"};
+  std::vector<std::string> allowed_headers = {"*"};
+  bool allow_credentials = false;
+
+  bool enable_request_id_headers = false;
+  bool disable_access_log = false;
+
+  Seconds keep_alive_timeout{5};
+  Seconds sse_comment_interval{10};
+  Seconds shutdown_timeout{25};  // How long a drain waits for running requests.
+  int64_t max_body_bytes = int64_t{32} << 20;
+  int max_json_depth = 128;
+  int64_t stream_buffer_bytes = int64_t{8} << 20;  // Unsent output of one stream.
+};
+
+struct Options {
+  SourceOptions source;
+  EngineOptions engine;
+  FrontendOptions frontend;
+  ServerOptions server;
+};
+
+}  // namespace tokenmill
