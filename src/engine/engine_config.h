@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "sampling/logprobs.h"
+#include "scheduler/scheduler_config.h"
+
+namespace tokenmill {
+
+// The options, resolved against a model and a machine.
+struct EngineConfig {
+  int vocab_size = 0;     // Rows of the embedding, which may be more than the tokenizer has tokens.
+  int max_model_len = 0;  // Prompt plus output.
+  int max_logprobs = 20;  // Or kAllLogprobs.
+  LogprobsMode logprobs_mode = LogprobsMode::raw_logprobs;
+  std::optional<int64_t> seed;  // Makes the seeds of requests that bring none repeatable.
+  SchedulerConfig scheduler;
+};
+
+}  // namespace tokenmill

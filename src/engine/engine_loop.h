@@ -1,0 +1,80 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+#include <unordered_map>
+#include <vector>
+
+#include "base/error.h"
+#include "base/thread_pool.h"
+#include "engine/engine.h"
+
+namespace tokenmill {
+
+// The engine takes no more requests: it is draining or has failed. HTTP answers 503.
+class EngineUnavailable : public Error {
+ public:
+  using Error::Error;
+};
+
+// The same, but only until the queue has room.
+class QueueFull : public EngineUnavailable {
+ public:
+  using EngineUnavailable::EngineUnavailable;
+};
+
+struct EngineLoopOptions {
+  // How many unfinished requests there may be beyond those that can run at once.
+  int max_queued_requests = 4096;
+  // A step that takes longer than this counts as the engine's death.
+  std::chrono::milliseconds stall_timeout = std::chrono::minutes(10);
+  // Called once if the engine throws or stalls, after every request has been failed. A stalled
+  // thread can never be joined, so the process should then leave without destroying the loop.
+  std::function<void(const std::string& reason)> on_failure;
+};
+
+// Runs an engine on a thread of its own, which sleeps when idle. Every member is thread-safe, and
+// none but drain and the destructor waits for a step.
+class EngineLoop {
+ public:
+  // Runs on one of the loop's threads, so it must be cheap and must not block or throw. It may
+  // call submit and abort, and may run before submit has returned. A request's calls never
+  // overlap, and the last always has a finish reason.
+  using UpdateCallback = std::function<void(RequestUpdate&&)>;
+
+  // `engine` and `pool` must outlive the loop.
+  EngineLoop(Engine& engine, const ThreadPool& pool, EngineLoopOptions options);
+  EngineLoop(const EngineLoop&) = delete;
+  EngineLoop& operator=(const EngineLoop&) = delete;
+  // Aborts the requests that are left.
+  ~EngineLoop();
+
+  const EngineConfig& config() const { return engine_.config(); }
+  EngineStatistics statistics() const;
+  bool healthy() const;
+
+  // Throws the InvalidRequest that submit would.
+  void validate(const Request& request) const { engine_.validate(request); }
+
+  // Throws InvalidRequest, QueueFull or EngineUnavailable, and then never calls `on_update`.
+  RequestId submit(Request request, UpdateCallback on_update);
+
+  // Ends the request before the next step, with FinishReason::abort; the running step's update may
+  // still come first. Does nothing if the request has ended.
+  void abort(RequestId id);
+
+  // Refuses new requests from now on, and waits for the others. Any left after `timeout` are
+  // aborted, and the result is then false.
+  bool drain(std::chrono::milliseconds timeout);
+
+ private:
+  Engine& engine_;
+};
+
+}  // namespace tokenmill
