@@ -1,0 +1,43 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+
+namespace tokenmill {
+
+// What the command line says about finding a model. Empty means unset. The rest comes from the
+// variables that Hugging Face's own client reads.
+struct HubOptions {
+  std::string revision;
+  std::filesystem::path download_dir;
+  std::string token;
+};
+
+// A model's files: a local folder, or one commit of a Hub repository in the Hugging Face cache.
+// Each `fetch_` method makes some files present and returns the folder, which is always the same.
+// Fetch the weights last, so that a model can be refused before they are downloaded.
+// Everything here throws Error with a message for the user.
+class ModelSource {
+ public:
+  // `model` is a folder or a Hub name.
+  explicit ModelSource(const std::string& model, const HubOptions& options = {});
+  ModelSource(ModelSource&&) noexcept;
+  ~ModelSource();
+
+  // config.json, and generation_config.json if there is one.
+  std::filesystem::path fetch_config();
+
+  // The tokenizer and the chat template.
+  std::filesystem::path fetch_tokenizer();
+
+  // model.safetensors, or its index and shards.
+  std::filesystem::path fetch_weights();
+
+ private:
+  class Repository;
+  std::filesystem::path folder_;
+  std::unique_ptr<Repository> repository_;  // Null for a local folder.
+};
+
+}  // namespace tokenmill
