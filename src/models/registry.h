@@ -46,7 +46,6 @@ struct LoadOptions {
   std::optional<WeightFormat> quantization;  // int8 or mxfp6.
   std::optional<FloatType> narrow_to;        // For float32 tensors. Others keep their type.
   StepLimits limits;
-  bool random_weights = false;  // --load-format dummy: no weight file is read.
 };
 
 struct LoadedModel {

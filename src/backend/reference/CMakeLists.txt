@@ -1,0 +1,1 @@
+tokenmill_library(backend_reference SOURCES reference_backend.cpp PUBLIC tokenmill_backend)
