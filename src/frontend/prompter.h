@@ -1,0 +1,49 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/json_fwd.h"
+#include "engine/options/options.h"
+#include "text/chat_template.h"
+#include "text/tokenizer.h"
+
+namespace tokenmill {
+
+// A chat as a client sends it, in OpenAI's shape. The pointers may be null.
+struct Chat {
+  const Json& messages;
+  const Json* tools = nullptr;
+  const Json* documents = nullptr;
+  const Json* template_variables = nullptr;
+  std::optional<std::string> chat_template;  // Jinja text, to use instead of the model's
+  bool add_generation_prompt = true;
+  bool continue_final_message = false;
+};
+
+// A model's tokenizer and chat template. Any thread may call any method.
+class Prompter {
+ public:
+  // Throws Error.
+  Prompter(const FrontendOptions& options, const std::filesystem::path& tokenizer_folder);
+
+  const Tokenizer& tokenizer() const { return tokenizer_; }
+
+  // The text of the prompt. Throws InvalidRequest.
+  std::string render(const Chat& chat) const;
+
+ private:
+  ChatTemplate choose_template(const Chat& chat) const;
+
+  std::filesystem::path folder_;
+  Tokenizer tokenizer_;
+  std::optional<ChatTemplate> chat_template_;
+  std::shared_ptr<const Json> default_variables_;
+  FrontendOptions::ContentFormat content_format_;
+  bool trust_request_template_;
+};
+
+}  // namespace tokenmill

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "engine/engine_loop.h"
+#include "engine/options/options.h"
+#include "frontend/admission.h"
+#include "frontend/generation_defaults.h"
+#include "frontend/generation_request.h"
+#include "frontend/metrics.h"
+#include "frontend/prompter.h"
+#include "frontend/worker_pool.h"
+
+namespace tokenmill {
+
+// A model as every front end sees it: text in, text out, within shared bounds. Any thread may call
+// any method.
+class ServedModel {
+ public:
+  // Ends a generation early. Harmless once it has ended.
+  using Cancel = std::function<void()>;
+
+  // `prompter` and `defaults` come ready-made so that their faults show before the weights load.
+  // `engine` must outlive this.
+  ServedModel(const Options& options, Prompter prompter, GenerationDefaults defaults,
+              EngineLoop& engine);
+  // Aborts the requests that are left.
+  ~ServedModel();
+
+  const std::vector<std::string>& names() const { return options_.served_model_names; }
+  const std::string& source() const { return source_; }
+  const FrontendOptions& options() const { return options_; }
+  const EngineConfig& config() const { return engine_.config(); }
+  const Prompter& prompter() const { return prompter_; }
+  const SamplingParams& default_sampling() const { return defaults_.sampling; }
+
+  // False once the engine has died or a drain has begun.
+  bool is_available() const { return admission_.is_open() && engine_.healthy(); }
+  std::string render_metrics() const { return metrics_.render(engine_.statistics()); }
+
+  // Runs `task` on a worker thread: the place to parse, render and tokenize a request of `bytes`.
+  // Throws QueueFull or EngineUnavailable.
+  void prepare(size_t bytes, std::function<void()> task);
+
+  // Throws InvalidRequest, without tokenizing, for a text so huge that it cannot fit the context.
+  void check_text_size(std::string_view text, const std::string& field) const;
+
+  // Throws InvalidRequest, QueueFull or EngineUnavailable, and then never calls `sink`.
+  Cancel generate(GenerationRequest request, std::unique_ptr<GenerationSink> sink);
+
+  // Refuses new requests and waits for the others. Any left after `timeout` are aborted.
+  void drain(std::chrono::milliseconds timeout);
+
+ private:
+  void check_shape(const GenerationRequest& request) const;
+  void add_end_tokens(SamplingParams& sampling) const;
+  std::vector<Request> plan_choices(const GenerationRequest& request) const;
+
+  FrontendOptions options_;
+  std::string source_;
+  size_t stream_buffer_bytes_;
+  int64_t max_sequences_;
+  Prompter prompter_;
+  GenerationDefaults defaults_;
+  EngineLoop& engine_;
+  Metrics metrics_;
+  Admission admission_;
+  mutable std::once_flag longest_token_found_;
+  mutable size_t longest_token_bytes_ = 1;
+  // Two pools, so that a long prompt being tokenized never holds up a running stream.
+  WorkerPool output_workers_;
+  WorkerPool input_workers_;
+  std::jthread statistics_log_;
+};
+
+}  // namespace tokenmill
