@@ -1,0 +1,3 @@
+tokenmill_test(base
+  SOURCES resources_test.cpp
+  LIBRARIES tokenmill_base)
