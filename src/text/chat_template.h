@@ -24,8 +24,9 @@ struct ChatInput {
 // Copies are cheap, and any thread may call any method.
 class ChatTemplate {
  public:
-  // The template of the tokenizer in `folder`, or `replacement` if that is not empty: a file or
-  // Jinja text. Gives nothing for a model without one. Throws Error if `replacement` is unusable.
+  // The template of the tokenizer in `folder`, or `replacement` if that is not empty: a file,
+  // Jinja text, or the name of one of the model's templates. Gives nothing for a model without
+  // one. Throws Error if `replacement` is unusable.
   // A model's own template that does not compile fails in `render`, so completions still work.
   static std::optional<ChatTemplate> load(const std::filesystem::path& folder,
                                           std::string_view replacement = {});

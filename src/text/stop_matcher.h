@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -8,6 +9,7 @@
 namespace tokenmill {
 
 // Cuts a stream of text at a stop string, and lets no part of that string out before then.
+// It holds back only text that could still become a stop.
 class StopMatcher {
  public:
   // No stop may be empty. `include_stop` cuts after the match, so nothing is ever held back.
@@ -25,6 +27,28 @@ class StopMatcher {
   const std::optional<std::string>& matched() const { return matched_; }
 
  private:
+  // Knuth-Morris-Pratt, so that a long stop costs no more per byte than a short one.
+  class Pattern {
+   public:
+    explicit Pattern(std::string stop);
+
+    // Whether `byte` completes the stop.
+    bool advance(char byte);
+
+    const std::string& stop() const { return stop_; }
+    size_t progress() const { return progress_; }
+
+   private:
+    size_t extend(size_t length, char byte) const;
+
+    std::string stop_;
+    std::vector<size_t> borders_;  // Per prefix: its longest proper suffix that is also a prefix.
+    size_t progress_ = 0;          // The text so far ends in this many bytes of the stop.
+  };
+
+  std::vector<Pattern> patterns_;
+  bool include_stop_;
+  std::string held_;
   std::optional<std::string> matched_;
 };
 

@@ -38,6 +38,14 @@ class Tokenizer {
   // `token_bytes` as UTF-8, with U+FFFD for part of a character.
   std::string token_text(TokenId token) const;
 
+  // The same bytes, with what the Detokenizer needs to join them.
+  struct Piece {
+    enum class Kind : uint8_t { unknown, text, special, fallback_byte };
+    Kind kind;
+    std::string bytes;
+  };
+  Piece piece(TokenId token, bool starts_text) const;
+
   std::optional<TokenId> find_token(std::string_view token_string) const;
   bool is_special(TokenId token) const;
   std::optional<TokenId> eos_token() const;
@@ -46,7 +54,6 @@ class Tokenizer {
   int vocabulary_size() const;
 
  private:
-  friend class Detokenizer;
   struct State;
   std::unique_ptr<const State> state_;
 };

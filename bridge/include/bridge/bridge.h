@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+// The C interface of the Rust crate; src/ffi.rs is the other side.
+//
+// A function that returns bool leaves its result in `out` if true and a message there if false.
+// A panic counts as a failure. Any thread may use a handle.
+namespace tokenmill::bridge {
+
+struct Tokenizer;
+struct Template;
+
+// Borrowed for one call. `data` may be null when `size` is 0.
+struct Text {
+  const char* data;
+  size_t size;
+};
+
+// Starts zeroed, is filled by one call, and goes back to `tokenmill_buffer_free`.
+struct Buffer {
+  char* data;
+  size_t size;
+};
+
+struct Vocabulary {
+  uint32_t size;
+  int64_t eos_token;  // -1 for none.
+};
+
+enum class TokenKind : uint8_t { unknown, text, special, fallback_byte };
+
+struct TemplateTraits {
+  bool loops_over_content;
+  bool names_developer_role;
+};
+
+extern "C" {
+
+void tokenmill_buffer_free(Buffer buffer);
+
+// `definition` is tokenizer.json; `settings` is JSON for `Settings` in src/settings.rs.
+bool tokenmill_tokenizer_new(Text definition, Text settings, Tokenizer** tokenizer,
+                             Vocabulary* vocabulary, Buffer* out);
+void tokenmill_tokenizer_free(Tokenizer* tokenizer);
+
+// The result is the bytes of an array of uint32_t.
+bool tokenmill_tokenizer_encode(const Tokenizer* tokenizer, Text text, bool add_special_tokens,
+                                Buffer* out);
+bool tokenmill_tokenizer_decode(const Tokenizer* tokenizer, const uint32_t* ids, size_t count,
+                                bool skip_special_tokens, Buffer* out);
+bool tokenmill_tokenizer_spell(const Tokenizer* tokenizer, uint32_t id, Buffer* out);
+
+// `id` becomes -1 if there is no such token.
+bool tokenmill_tokenizer_find(const Tokenizer* tokenizer, Text spelling, int64_t* id, Buffer* out);
+
+// The bytes that the token adds to a text, as its first token or a later one.
+bool tokenmill_tokenizer_piece(const Tokenizer* tokenizer, uint32_t id, bool is_first,
+                               TokenKind* kind, Buffer* out);
+
+bool tokenmill_template_new(Text source, Template** compiled, TemplateTraits* traits, Buffer* out);
+void tokenmill_template_free(Template* compiled);
+
+// `scopes` is a JSON array of objects, whose members are the variables. Later ones win.
+bool tokenmill_template_render(const Template* compiled, Text scopes, Buffer* out);
+}
+
+}  // namespace tokenmill::bridge

@@ -1,0 +1,99 @@
+#include "text/tokenizer.h"
+
+#include <cstring>
+#include <utility>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "text/bridge_call.h"
+#include "text/tokenizer_config.h"
+#include "text/utf8.h"
+
+namespace tokenmill {
+
+// The bridge's ids are unsigned, which puts negative ones outside the vocabulary too.
+static_assert(sizeof(TokenId) == sizeof(uint32_t));
+
+struct Tokenizer::State {
+  State() = default;
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  ~State() { bridge::tokenmill_tokenizer_free(handle); }
+
+  bridge::Tokenizer* handle = nullptr;
+  bridge::Vocabulary vocabulary{};
+};
+
+Tokenizer::Tokenizer(const std::filesystem::path& folder) {
+  const std::filesystem::path path = folder / "tokenizer.json";
+  if (!std::filesystem::exists(path)) {
+    throw Error(
+        "{} has no tokenizer.json, and other tokenizer formats are not supported. Name a model "
+        "that has the same tokenizer with --tokenizer, or write the file with Transformers: "
+        "AutoTokenizer.from_pretrained(folder).save_pretrained(folder)",
+        folder.string());
+  }
+  const std::string definition = read_text_file(path);
+  const TokenizerConfig config = read_tokenizer_config(folder);
+  auto state = std::make_unique<State>();
+  try {
+    bridge::call(bridge::tokenmill_tokenizer_new, bridge::borrow(definition),
+                 bridge::borrow(config.bridge_settings), &state->handle, &state->vocabulary);
+  } catch (const Error& error) {
+    throw Error("cannot load {}: {}", path.string(), error.what());
+  }
+  state_ = std::move(state);
+}
+
+Tokenizer::Tokenizer(Tokenizer&&) noexcept = default;
+Tokenizer::~Tokenizer() = default;
+
+std::vector<TokenId> Tokenizer::encode(std::string_view text, bool add_special_tokens) const {
+  const std::string bytes = bridge::call(bridge::tokenmill_tokenizer_encode, state_->handle,
+                                         bridge::borrow(text), add_special_tokens);
+  std::vector<TokenId> tokens(bytes.size() / sizeof(TokenId));
+  if (!tokens.empty()) std::memcpy(tokens.data(), bytes.data(), bytes.size());
+  return tokens;
+}
+
+std::string Tokenizer::decode(std::span<const TokenId> tokens, bool skip_special_tokens) const {
+  return bridge::call(bridge::tokenmill_tokenizer_decode, state_->handle,
+                      reinterpret_cast<const uint32_t*>(tokens.data()), tokens.size(),
+                      skip_special_tokens);
+}
+
+std::string Tokenizer::token_string(TokenId token) const {
+  return bridge::call(bridge::tokenmill_tokenizer_spell, state_->handle, token);
+}
+
+std::string Tokenizer::token_bytes(TokenId token) const { return piece(token, false).bytes; }
+
+std::string Tokenizer::token_text(TokenId token) const {
+  return replace_invalid_utf8(token_bytes(token));
+}
+
+Tokenizer::Piece Tokenizer::piece(TokenId token, bool starts_text) const {
+  bridge::TokenKind kind{};
+  std::string bytes =
+      bridge::call(bridge::tokenmill_tokenizer_piece, state_->handle, token, starts_text, &kind);
+  return {static_cast<Piece::Kind>(kind), std::move(bytes)};
+}
+
+std::optional<TokenId> Tokenizer::find_token(std::string_view token_string) const {
+  int64_t id = -1;
+  bridge::call(bridge::tokenmill_tokenizer_find, state_->handle, bridge::borrow(token_string), &id);
+  return id < 0 ? std::nullopt : std::optional<TokenId>(id);
+}
+
+bool Tokenizer::is_special(TokenId token) const {
+  return piece(token, false).kind == Piece::Kind::special;
+}
+
+std::optional<TokenId> Tokenizer::eos_token() const {
+  const int64_t id = state_->vocabulary.eos_token;
+  return id < 0 ? std::nullopt : std::optional<TokenId>(id);
+}
+
+int Tokenizer::vocabulary_size() const { return static_cast<int>(state_->vocabulary.size); }
+
+}  // namespace tokenmill

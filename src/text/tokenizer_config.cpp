@@ -1,0 +1,168 @@
+#include "text/tokenizer_config.h"
+
+#include <string_view>
+#include <utility>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/json.h"
+
+namespace tokenmill {
+namespace {
+
+namespace fs = std::filesystem;
+
+Json read_object_if_present(const fs::path& path) {
+  if (!fs::exists(path)) return Json::object();
+  Json object = read_json_file(path);
+  if (!object.is_object()) throw Error("{} must hold a JSON object", path.string());
+  return object;
+}
+
+const Json& member(const Json& object, const char* key) {
+  static const Json kAbsent;
+  const auto found = object.find(key);
+  return found == object.end() ? kAbsent : *found;
+}
+
+template <class T>
+T member_or(const Json& object, const char* key, T fallback) {
+  const Json& value = member(object, key);
+  return value.is_null() ? std::move(fallback) : value.get<T>();
+}
+
+// The class that AutoTokenizer picks: the declared one, unless the model's family overrules it.
+std::string tokenizer_class(const Json& config, const fs::path& folder) {
+  const Json model = read_object_if_present(folder / "config.json");
+  const auto family = member_or<std::string>(model, "model_type", "");
+  auto name = member_or<std::string>(config, "tokenizer_class", "");
+  if (family == "mistral" || family == "mixtral") return "TokenizersBackend";
+  if (family == "qwen2" || (family == "qwen3" && name.empty())) return "Qwen2Tokenizer";
+  if (name.ends_with("Fast")) name.resize(name.size() - 4);
+  return name;
+}
+
+void add_default_tokens(Json& config, std::string_view class_name) {
+  if (class_name == "LlamaTokenizer") {
+    config.emplace("bos_token", "<s>");
+    config.emplace("eos_token", "</s>");
+    config.emplace("unk_token", "<unk>");
+  } else if (class_name == "GPT2Tokenizer" || class_name == "Qwen2Tokenizer") {
+    config.emplace(class_name == "GPT2Tokenizer" ? "bos_token" : "pad_token", "<|endoftext|>");
+    config.emplace("eos_token", "<|endoftext|>");
+    config.emplace("unk_token", "<|endoftext|>");
+  }
+}
+
+// The files give a token as its text, or as an object with its text and some of these flags.
+Json added_token(const Json& token, bool special) {
+  Json result = {{"content", (token.is_object() ? token.at("content") : token).get<std::string>()}};
+  for (const char* flag : {"single_word", "lstrip", "rstrip"}) {
+    result[flag] = member_or(token, flag, false);
+  }
+  result["normalized"] = member_or(token, "normalized", !special);
+  result["special"] = special;
+  return result;
+}
+
+// In the order of their ids, because new tokens are numbered as they come.
+Json added_tokens(const Json& config) {
+  std::map<int64_t, Json> by_id;
+  for (const auto& [id, token] : member(config, "added_tokens_decoder").items()) {
+    by_id[parse_json(id).get<int64_t>()] = added_token(token, member_or(token, "special", false));
+  }
+  Json tokens = Json::array();
+  for (auto& [id, token] : by_id) tokens.push_back(std::move(token));
+  return tokens;
+}
+
+Json named_tokens(const Json& config) {
+  Json tokens = Json::object();
+  const auto add = [&](const std::string& name, const Json& token) {
+    if (token.is_string() || token.contains("content")) tokens[name] = added_token(token, true);
+  };
+  for (const char* name : {"bos_token", "eos_token", "unk_token", "sep_token", "pad_token"}) {
+    add(name, member(config, name));
+  }
+  for (const auto& [name, token] : config.items()) {
+    if (name.ends_with("_token")) add(name, token);
+  }
+  if (const Json& extra = member(config, "extra_special_tokens"); extra.is_object()) {
+    for (const auto& [name, token] : extra.items()) add(name, token);
+  }
+  return tokens;
+}
+
+TokenizerConfig interpret(Json config, const fs::path& folder) {
+  if (!config.contains("added_tokens_decoder")) {
+    config.update(read_object_if_present(folder / "special_tokens_map.json"));
+  }
+  const std::string class_name = tokenizer_class(config, folder);
+  add_default_tokens(config, class_name);
+
+  Json variables = Json::object();
+  Json special_tokens = Json::array();
+  const Json named = named_tokens(config);
+  for (const auto& [name, token] : named.items()) {
+    variables[name] = token["content"];
+    special_tokens.push_back(token);
+  }
+  for (const char* key : {"extra_special_tokens", "additional_special_tokens"}) {
+    if (!member(config, key).is_array()) continue;
+    for (const Json& token : config[key]) special_tokens.push_back(added_token(token, true));
+  }
+
+  // add_bos_token and add_eos_token are not read: tokenizer.json's post-processor has the last
+  // word.
+  const Json settings = {{"class", class_name},
+                         {"add_prefix_space", member(config, "add_prefix_space")},
+                         {"legacy", member_or(config, "legacy", false)},
+                         {"split_special_tokens", member_or(config, "split_special_tokens", false)},
+                         {"added_tokens", added_tokens(config)},
+                         {"special_tokens", special_tokens},
+                         {"eos_token", member(variables, "eos_token")}};
+  return {.bridge_settings = dump_json(settings), .special_tokens = dump_json(variables)};
+}
+
+std::map<std::string, std::string> templates_in_json(const fs::path& path) {
+  const Json config = read_object_if_present(path);
+  const Json& entry = member(config, "chat_template");
+  if (entry.is_string()) return {{"default", entry.get<std::string>()}};
+  std::map<std::string, std::string> templates;
+  for (const auto& [key, item] : entry.items()) {
+    const Json name = entry.is_object() ? Json(key) : member(item, "name");
+    const Json& text = entry.is_object() ? item : member(item, "template");
+    if (!name.is_string() || !text.is_string()) {
+      throw Error("{}: chat_template must be text, or a list of names and templates",
+                  path.string());
+    }
+    templates[name.get<std::string>()] = text.get<std::string>();
+  }
+  return templates;
+}
+
+}  // namespace
+
+TokenizerConfig read_tokenizer_config(const fs::path& folder) {
+  const fs::path path = folder / "tokenizer_config.json";
+  try {
+    return interpret(read_object_if_present(path), folder);
+  } catch (const Json::exception& error) {
+    const std::string_view reason = error.what();
+    throw Error("{} or special_tokens_map.json has a bad value: {}", path.string(),
+                reason.substr(reason.find("] ") + 2));
+  }
+}
+
+std::map<std::string, std::string> read_chat_templates(const fs::path& folder) {
+  std::map<std::string, std::string> templates;
+  for (const auto& [name, file] : {std::pair{"default", "chat_template.jinja"},
+                                   {"tool_use", "additional_chat_templates/tool_use.jinja"}}) {
+    if (fs::exists(folder / file)) templates[name] = read_text_file(folder / file);
+  }
+  if (templates.empty()) templates = templates_in_json(folder / "tokenizer_config.json");
+  if (templates.empty()) templates = templates_in_json(folder / "chat_template.json");
+  return templates;
+}
+
+}  // namespace tokenmill
