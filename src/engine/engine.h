@@ -1,33 +1,76 @@
 #pragma once
 
+#include <memory>
+#include <mutex>
 #include <optional>
+#include <span>
+#include <unordered_map>
 #include <vector>
 
+#include "base/thread_pool.h"
 #include "engine/engine_config.h"
+#include "engine/generation.h"
 #include "engine/request.h"
 #include "engine/statistics.h"
+#include "engine/step_pacer.h"
+#include "engine/worker.h"
+#include "sampling/sampler.h"
+#include "scheduler/scheduler.h"
 
 namespace tokenmill {
 
-// Turns requests into tokens, one step at a time. The const members may be called from any thread
-// at any time; the others belong to one thread.
+// Turns requests into tokens, one step at a time. config, statistics and validate may be called
+// from any thread at any time; the other members belong to one thread.
 class Engine {
  public:
-  ~Engine();
+  // The KV cache must hold a sequence of max_model_len, so that every valid request can finish.
+  Engine(const EngineConfig& config, std::unique_ptr<Worker> worker, ThreadPool& pool);
 
-  const EngineConfig& config() const;
+  const EngineConfig& config() const { return config_; }
   EngineStatistics statistics() const;
 
   // Throws InvalidRequest for a request that is malformed or could never fit.
   void validate(const Request& request) const;
 
+  // Validates too. `id` must differ from those of unfinished requests.
   void add(RequestId id, Request request, EngineClock::time_point queued = EngineClock::now());
   // Returns the request's last update, or nothing if it had already ended.
   std::optional<RequestUpdate> abort(RequestId id);
-  bool has_unfinished_requests();
+  bool has_unfinished_requests() const { return !generations_.empty(); }
 
-  // Plans, runs, samples and records one step.
+  // Plans, runs, samples and records one step. If it throws, the engine is of no further use.
   std::vector<RequestUpdate> step();
+
+ private:
+  struct LogitTask {
+    RequestId id = 0;
+    Generation* generation = nullptr;
+    int position = 0;  // The one that the logits predict.
+    RowResult result;
+  };
+
+  void list_tasks(const Schedule& schedule, EngineClock::time_point now);
+  void read_logits(int first, std::span<float> logits);
+  void record_results(EngineClock::time_point now);
+  std::vector<RequestUpdate> take_updates(const Schedule& schedule);
+  void remove(RequestId id);
+  void count_step(int tokens);
+  void publish_statistics();
+
+  const EngineConfig config_;
+  std::unique_ptr<Worker> worker_;
+  ThreadPool& pool_;
+  Scheduler scheduler_;
+  StepPacer pacer_;
+  std::vector<Sampler> samplers_;  // One per thread.
+  std::unordered_map<RequestId, Generation> generations_;
+  std::vector<LogitTask> tasks_;  // One per logit row of the current step.
+  uint64_t seed_source_;
+  uint64_t seeds_given_ = 0;
+
+  EngineStatistics statistics_;
+  mutable std::mutex published_mutex_;
+  EngineStatistics published_;
 };
 
 }  // namespace tokenmill

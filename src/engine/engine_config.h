@@ -15,6 +15,7 @@ struct EngineConfig {
   int max_logprobs = 20;  // Or kAllLogprobs.
   LogprobsMode logprobs_mode = LogprobsMode::raw_logprobs;
   std::optional<int64_t> seed;  // Makes the seeds of requests that bring none repeatable.
+  int row_work = 1024;          // See StepPacer.
   SchedulerConfig scheduler;
 };
 

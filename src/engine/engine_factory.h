@@ -9,6 +9,7 @@
 
 namespace tokenmill {
 
+class Backend;
 struct EngineOptions;
 
 // Loads the model in `folder`, sizes the KV cache within the `memory_limit` bytes that the process
@@ -16,5 +17,10 @@ struct EngineOptions;
 std::unique_ptr<Engine> make_engine(const EngineOptions& options,
                                     const std::filesystem::path& folder, ThreadPool& pool,
                                     size_t memory_limit);
+
+// The same on a back end of the caller's making, which `options.isa` then does not affect.
+std::unique_ptr<Engine> make_engine(const EngineOptions& options,
+                                    const std::filesystem::path& folder, ThreadPool& pool,
+                                    size_t memory_limit, std::unique_ptr<Backend> backend);
 
 }  // namespace tokenmill

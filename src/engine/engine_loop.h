@@ -3,9 +3,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <functional>
-#include <memory>
 #include <mutex>
-#include <optional>
 #include <string>
 #include <thread>
 #include <unordered_map>
@@ -30,7 +28,7 @@ class QueueFull : public EngineUnavailable {
 };
 
 struct EngineLoopOptions {
-  // How many unfinished requests there may be beyond those that can run at once.
+  // Counts running requests as well as waiting ones, as vLLM does.
   int max_queued_requests = 4096;
   // A step that takes longer than this counts as the engine's death.
   std::chrono::milliseconds stall_timeout = std::chrono::minutes(10);
@@ -74,7 +72,49 @@ class EngineLoop {
   bool drain(std::chrono::milliseconds timeout);
 
  private:
+  struct Arrival {
+    RequestId id = 0;
+    Request request;
+    EngineClock::time_point time;
+    UpdateCallback on_update;
+  };
+
+  struct Listener {
+    EngineClock::time_point arrival;
+    UpdateCallback on_update;
+  };
+
+  void run();
+  bool await_work();
+  void apply_inbox();
+  bool run_step();
+  void deliver(RequestUpdate&& update);
+  void watch();
+  void fail(std::unique_lock<std::mutex> lock, const std::string& reason);
+
   Engine& engine_;
+  const EngineLoopOptions options_;
+  // Belongs to the engine's thread, except that the watchdog takes it over during a stalled step.
+  std::unordered_map<RequestId, Listener> listeners_;
+
+  mutable std::mutex mutex_;  // Guards the members from here to the threads.
+  std::condition_variable work_arrived_;
+  std::condition_variable became_idle_;
+  std::condition_variable stopped_;
+  std::vector<Arrival> arrivals_;
+  std::vector<RequestId> aborts_;
+  RequestId last_id_ = 0;
+  int unfinished_ = 0;
+  uint64_t steps_started_ = 0;
+  bool in_step_ = false;
+  bool idle_ = true;  // Every accepted request has had its last update.
+  bool accepting_ = true;
+  bool aborting_all_ = false;
+  bool stopping_ = false;
+  bool failed_ = false;
+
+  std::thread thread_;
+  std::thread watchdog_;
 };
 
 }  // namespace tokenmill

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "plan/ids.h"
@@ -44,7 +45,8 @@ struct SamplingParams {
   bool is_greedy() const;
 };
 
-// Throws InvalidRequest, naming the field at fault.
+// These throw InvalidRequest, naming the field at fault.
+void validate_tokens(std::span<const TokenId> tokens, const char* field, int vocab_size);
 void validate(const SamplingParams& params, int vocab_size, int max_logprobs);
 
 }  // namespace tokenmill

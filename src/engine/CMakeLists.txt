@@ -1,0 +1,9 @@
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/options/CMakeLists.txt)
+  add_subdirectory(options)
+endif()
+
+tokenmill_library(engine
+  SOURCES engine.cpp engine_factory.cpp engine_loop.cpp generation.cpp kv_budget.cpp
+          local_worker.cpp precision.cpp step_pacer.cpp
+  PUBLIC tokenmill_models tokenmill_sampling tokenmill_scheduler
+  PRIVATE $<TARGET_NAME_IF_EXISTS:tokenmill_backend_cpu>)

@@ -1,0 +1,139 @@
+#include "engine/engine_factory.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "backend/cpu/cpu_backend.h"
+#include "base/log.h"
+#include "base/rounding.h"
+#include "engine/kv_budget.h"
+#include "engine/local_worker.h"
+#include "engine/options/options.h"
+#include "engine/precision.h"
+#include "models/registry.h"
+
+namespace tokenmill {
+namespace {
+
+// The kernels are at full speed well before this. More rows would only cost scratch memory.
+constexpr int kUsefulStepRows = 512;
+
+static_assert(EngineOptions::kUnlimited == kAllLogprobs);
+
+int choose_step_rows(const EngineOptions& options) {
+  const int useful = std::max(kUsefulStepRows, options.max_num_seqs);
+  return std::min(options.max_num_batched_tokens.value_or(useful), useful);
+}
+
+int choose_wanted_length(const EngineOptions& options, const ModelConfig& model) {
+  const bool fits_memory = options.max_model_len == EngineOptions::kFitMemory;
+  return choose_max_length(model, fits_memory ? std::nullopt : options.max_model_len,
+                           options.allow_long_max_model_len);
+}
+
+int choose_page_tokens(int block_size) {
+  const int page_tokens = round_up(block_size, kPageTokenMultiple);
+  if (page_tokens != block_size) {
+    log::info("--block-size {} is rounded up to {}: a page holds a multiple of {} tokens",
+              block_size, page_tokens, kPageTokenMultiple);
+  }
+  return page_tokens;
+}
+
+LogprobsMode logprobs_mode_of(EngineOptions::LogprobsMode mode) {
+  switch (mode) {
+    using enum EngineOptions::LogprobsMode;
+    case raw_logits:
+      return LogprobsMode::raw_logits;
+    case processed_logprobs:
+      return LogprobsMode::processed_logprobs;
+    case processed_logits:
+      return LogprobsMode::processed_logits;
+    case raw_logprobs:
+      break;
+  }
+  return LogprobsMode::raw_logprobs;
+}
+
+EngineConfig make_config(const EngineOptions& options, const Model& model, const CacheSpec& cache,
+                         const KvBudget& budget) {
+  const int rows = choose_step_rows(options);
+  return {.vocab_size = model.vocab_size(),
+          .max_model_len = budget.max_model_len,
+          .max_logprobs = options.max_logprobs,
+          .logprobs_mode = logprobs_mode_of(options.logprobs_mode),
+          .seed = options.seed,
+          .row_work = estimate_row_work(cache.shape),
+          .scheduler = {
+              .pages = budget.pages,
+              .page_tokens = cache.page_tokens,
+              .max_idle_pages = budget.max_idle_pages,
+              .max_sequences = std::min(options.max_num_seqs, rows),
+              .max_step_rows = rows,
+              .prefix_caching = options.enable_prefix_caching,
+              .by_priority = options.scheduling_policy == EngineOptions::SchedulingPolicy::priority,
+          }};
+}
+
+void log_cache(const CacheSpec& cache, const KvBudgetInputs& inputs, const KvBudget& budget) {
+  const size_t bytes = budget.pages * inputs.page_bytes;
+  const std::string idle_cap =
+      budget.max_idle_pages < budget.pages
+          ? fmt::format(", at most {} kept when idle", describe_bytes(kMaxIdleCacheBytes))
+          : "";
+  log::info("KV cache: {}, {} tokens in pages of {} ({}, taken as used{})", name_of(cache.format),
+            int64_t{budget.pages} * cache.page_tokens, cache.page_tokens, describe_bytes(bytes),
+            idle_cap);
+  if (bytes + inputs.model.weights + inputs.model.scratch > inputs.memory_limit) {
+    log::warning("A full KV cache and the weights would exceed the {} that this process may use",
+                 describe_bytes(inputs.memory_limit));
+  }
+  if (budget.max_model_len < inputs.wanted_length) {
+    log::warning("The context length is lowered from {} to {} tokens, all that the KV cache holds",
+                 inputs.wanted_length, budget.max_model_len);
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<Engine> make_engine(const EngineOptions& options,
+                                    const std::filesystem::path& folder, ThreadPool& pool,
+                                    size_t memory_limit) {
+  const CpuBackendOptions backend_options{
+      .isa = options.isa, .allow_bf16_inputs = choose_precision(options).allow_bf16_inputs};
+  return make_engine(options, folder, pool, memory_limit, make_cpu_backend(pool, backend_options));
+}
+
+std::unique_ptr<Engine> make_engine(const EngineOptions& options,
+                                    const std::filesystem::path& folder, ThreadPool& pool,
+                                    size_t memory_limit, std::unique_ptr<Backend> backend) {
+  const ModelConfig described = read_model_config(folder, {.hf_overrides = options.hf_overrides});
+  const Precision precision = choose_precision(options);
+  const StepLimits wanted{choose_step_rows(options), choose_wanted_length(options, described)};
+  log::info("Compute: {}, {} thread{}", backend->description(), pool.size(),
+            pool.size() == 1 ? "" : "s");
+
+  auto [model, weight_format] =
+      load_model(described, *backend, {precision.quantization, precision.narrow_to, wanted});
+  const MemoryUse use = backend->memory_use();
+  log::info("Weights: {} in {}, {}", described.architecture, name_of(weight_format),
+            describe_bytes(use.weights));
+
+  const CacheSpec spec{model->cache_shape(),
+                       precision.kv_format.value_or(backend->native_kv_format()),
+                       choose_page_tokens(options.block_size)};
+  const KvBudgetInputs inputs{memory_limit, use, backend->page_bytes(spec), spec.page_tokens,
+                              wanted.positions};
+  const KvBudget budget = choose_kv_budget(options, inputs);
+  auto cache = backend->make_cache(spec, budget.pages, {wanted.rows, budget.max_model_len});
+  log_cache(spec, inputs, budget);
+
+  const EngineConfig config = make_config(options, *model, spec, budget);
+  log::info("Limits: context of {} tokens, {} sequences at once, {} tokens a step",
+            config.max_model_len, config.scheduler.max_sequences, config.scheduler.max_step_rows);
+  auto worker =
+      std::make_unique<LocalWorker>(std::move(backend), std::move(model), std::move(cache));
+  return std::make_unique<Engine>(config, std::move(worker), pool);
+}
+
+}  // namespace tokenmill

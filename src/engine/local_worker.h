@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+
+#include "backend/backend.h"
+#include "engine/worker.h"
+#include "models/model.h"
+
+namespace tokenmill {
+
+// Runs the model in this process, on the caller's thread and its pool.
+class LocalWorker final : public Worker {
+ public:
+  LocalWorker(std::unique_ptr<Backend> backend, std::unique_ptr<Model> model,
+              std::unique_ptr<KvCache> cache);
+
+  void submit(const StepPlan& plan) override;
+  void collect(const LogitsReader& read) override;
+  void release(std::span<const PageId> pages) override;
+
+ private:
+  std::unique_ptr<Backend> backend_;  // First, so that it outlives the handles of the other two.
+  std::unique_ptr<Model> model_;
+  std::unique_ptr<KvCache> cache_;
+  int logit_rows_ = 0;
+};
+
+}  // namespace tokenmill

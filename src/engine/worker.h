@@ -1,0 +1,28 @@
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "plan/step_plan.h"
+
+namespace tokenmill {
+
+// Where plans run. This is all that the engine knows of a model, a device or a KV cache.
+class Worker {
+ public:
+  // Takes the logits of consecutive logit rows, from `first` on, as [rows][vocabulary]. It may
+  // change them.
+  using LogitsReader = std::function<void(int first, std::span<float> logits)>;
+
+  virtual ~Worker() = default;
+
+  // `plan` must last until collect returns.
+  virtual void submit(const StepPlan& plan) = 0;
+  // Waits for the submitted plan and hands over its logits, a slice at a time and in order.
+  virtual void collect(const LogitsReader& read) = 0;
+
+  // Frees the memory of pages that nothing uses.
+  virtual void release(std::span<const PageId> pages) = 0;
+};
+
+}  // namespace tokenmill

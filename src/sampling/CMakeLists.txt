@@ -1,0 +1,7 @@
+tokenmill_library(sampling
+  SOURCES distribution.cpp logit_row.cpp logit_rules.cpp row_kernels.cpp sampler.cpp
+          sampling_params.cpp
+  PUBLIC tokenmill_plan)
+
+# GCC vectorizes these loops only with both flags. Neither changes a result.
+set_source_files_properties(row_kernels.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")
