@@ -1,0 +1,332 @@
+#include "server/http/connection.h"
+
+#include <netdb.h>
+#include <netinet/tcp.h>
+
+#include <boost/asio/post.hpp>
+#include <utility>
+
+#include "base/log.h"
+
+namespace tokenmill::http {
+namespace {
+
+namespace asio = boost::asio;
+using boost::system::error_code;
+
+constexpr std::chrono::seconds kLingerTime{10};
+
+std::string name_of_peer(const Socket& socket) {
+  error_code error;
+  const Protocol::endpoint peer = socket.remote_endpoint(error);
+  std::array<char, NI_MAXHOST> host{};
+  std::array<char, NI_MAXSERV> port{};
+  const bool has_address =
+      !error && peer.protocol().family() != AF_UNIX &&
+      getnameinfo(peer.data(), peer.size(), host.data(), host.size(), port.data(), port.size(),
+                  NI_NUMERICHOST | NI_NUMERICSERV) == 0;
+  return has_address ? fmt::format("{}:{}", host.data(), port.data()) : "local";
+}
+
+}  // namespace
+
+// Carries an exchange's calls over to the I/O thread.
+class Connection::Remote final : public Exchange {
+ public:
+  Remote(Request request, std::shared_ptr<Link> link, std::shared_ptr<asio::io_context> io)
+      : request_(std::move(request)), link_(std::move(link)), io_(std::move(io)) {}
+
+  ~Remote() override {
+    if (answered_) return;
+    post([](Connection& connection) {
+      if (connection.state_ == State::streaming) return connection.close();
+      connection.respond(error_response(500, "The server dropped the request."));
+    });
+  }
+
+  Request& request() override { return request_; }
+
+  void add_header(std::string name, std::string value) override {
+    post([header = std::pair(std::move(name), std::move(value))](Connection& connection) {
+      connection.link_->headers.push_back(header);
+    });
+  }
+
+  void respond(Response response) override {
+    answered_ = true;
+    post([response = std::move(response)](Connection& connection) mutable {
+      connection.respond(std::move(response));
+    });
+  }
+
+  void open_events() override { post(&Connection::open_events); }
+
+  void send(std::string bytes) override {
+    link_->posted_bytes += bytes.size();
+    post([bytes = std::move(bytes)](Connection& connection) {
+      connection.link_->posted_bytes -= bytes.size();
+      connection.send(bytes);
+    });
+  }
+
+  void close_events() override {
+    answered_ = true;
+    post(&Connection::close_events);
+  }
+
+  size_t unsent_bytes() const override { return link_->posted_bytes + link_->buffered_bytes; }
+
+  bool connected() const override { return link_->connected; }
+
+  void on_disconnect(std::function<void()> notice) override {
+    asio::post(*io_, [link = link_, notice = std::move(notice)] {
+      if (!link->connected) notice();
+      if (link->connection != nullptr) link->disconnect_notice = notice;
+    });
+  }
+
+ private:
+  void post(std::function<void(Connection&)> action) {
+    asio::post(*io_, [link = link_, action = std::move(action)] {
+      if (link->connection != nullptr) action(*link->connection->shared_from_this());
+    });
+  }
+
+  Request request_;
+  std::shared_ptr<Link> link_;
+  std::shared_ptr<asio::io_context> io_;
+  std::atomic<bool> answered_ = false;
+};
+
+Connection::Connection(Socket socket, ConnectionGroup& group)
+    : socket_(std::move(socket)),
+      timer_(*group.io, Clock::time_point::max()),
+      group_(group),
+      peer_(name_of_peer(socket_)) {
+  const int on = 1;
+  setsockopt(socket_.native_handle(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+}
+
+void Connection::start() {
+  group_.members.insert(shared_from_this());
+  await_request(group_.settings.header_timeout);
+  read();
+}
+
+void Connection::close_after_answer() {
+  keep_alive_ = false;
+  if (state_ != State::handling && state_ != State::streaming && state_ != State::flushing) close();
+}
+
+void Connection::close() {
+  if (std::exchange(state_, State::closed) == State::closed) return;
+  error_code ignored;
+  socket_.close(ignored);
+  timer_.cancel();
+  if (link_) link_->connected = false;
+  if (const auto notice = unlink()) notice();
+  group_.members.erase(shared_from_this());
+}
+
+void Connection::read() {
+  socket_.async_read_some(asio::buffer(read_buffer_),
+                          [this, self = shared_from_this()](error_code error, size_t size) {
+                            if (error) return close();
+                            on_input({read_buffer_.data(), size});
+                            if (state_ != State::closed) read();
+                          });
+}
+
+void Connection::on_input(std::string_view bytes) {
+  if (state_ == State::idle || state_ == State::head || state_ == State::body) {
+    input_ += bytes;
+    parse();
+  } else if (input_.size() < group_.settings.max_header_bytes) {
+    input_ += bytes;  // the next request, sent early
+  } else {
+    keep_alive_ = false;  // too much to keep: the client has to send it again
+  }
+}
+
+void Connection::await_request(Clock::duration patience) {
+  state_ = State::idle;
+  parser_.emplace(group_.settings.max_header_bytes, group_.settings.max_body_bytes);
+  set_deadline(patience);
+  parse();
+}
+
+void Connection::parse() {
+  if (state_ == State::idle) {
+    if (input_.find_first_not_of("\r\n") == std::string::npos) return input_.clear();
+    state_ = State::head;
+    set_deadline(group_.settings.header_timeout);
+  }
+  switch (parser_->feed(input_)) {
+    case RequestParser::Progress::in_head:
+      return;
+    case RequestParser::Progress::in_body:
+      if (std::exchange(state_, State::body) == State::head && parser_->expects_continue()) {
+        output_ += "HTTP/1.1 100 Continue\r\n\r\n";
+        write();
+      }
+      return set_deadline(group_.settings.stall_timeout);
+    case RequestParser::Progress::complete:
+      return dispatch();
+    case RequestParser::Progress::failed:
+      return reject(parser_->failure());
+  }
+}
+
+void Connection::dispatch() {
+  state_ = State::handling;
+  keep_alive_ = keep_alive_ && parser_->wants_keep_alive();
+  link_ = std::make_shared<Link>();
+  link_->connection = this;
+  try {
+    group_.handler(std::make_shared<Remote>(parser_->take_request(), link_, group_.io));
+  } catch (const std::exception& error) {
+    log::error("{} failed: {}", parser_->request_line(), error.what());
+  }
+}
+
+void Connection::reject(Response response) {
+  keep_alive_ = false;
+  respond(std::move(response));
+}
+
+void Connection::respond(Response response) {
+  if (state_ == State::streaming) return close();  // too late for a status
+  if (!response.content_type.empty()) {
+    response.headers.emplace_back("Content-Type", response.content_type);
+  }
+  response.headers.emplace_back("Content-Length", std::to_string(response.body.size()));
+  append_head(response.status, response.headers);
+  if (!parser_->is_head_request()) output_ += response.body;
+  complete_answer();
+}
+
+void Connection::open_events() {
+  Headers headers = {{"Content-Type", "text/event-stream; charset=utf-8"},
+                     {"Cache-Control", "no-cache"},
+                     {"X-Accel-Buffering", "no"}};  // or nginx holds the events back
+  if (parser_->is_http_1_0()) {
+    keep_alive_ = false;  // it has no chunks: closing ends the stream
+  } else {
+    headers.emplace_back("Transfer-Encoding", "chunked");
+  }
+  append_head(200, headers);
+  state_ = State::streaming;
+  write();
+}
+
+void Connection::send(std::string_view bytes) {
+  if (state_ != State::streaming || bytes.empty()) return;
+  if (parser_->is_http_1_0()) {
+    output_ += bytes;
+  } else {
+    fmt::format_to(std::back_inserter(output_), "{:x}\r\n{}\r\n", bytes.size(), bytes);
+  }
+  write();
+}
+
+void Connection::close_events() {
+  if (!parser_->is_http_1_0()) output_ += "0\r\n\r\n";
+  complete_answer();
+}
+
+void Connection::append_head(int status, const Headers& headers) {
+  const auto append = [this](const Headers& list) {
+    for (const auto& [name, value] : list) output_ += fmt::format("{}: {}\r\n", name, value);
+  };
+  output_ += fmt::format("HTTP/1.1 {} {}\r\n", status, reason_phrase(status));
+  append(headers);
+  if (link_) append(link_->headers);
+  output_ += keep_alive_ ? "Connection: keep-alive\r\n\r\n" : "Connection: close\r\n\r\n";
+  if (group_.settings.access_log) {
+    log::info("{} - \"{}\" {} {}", peer_, parser_->request_line(), status, reason_phrase(status));
+  }
+}
+
+void Connection::complete_answer() {
+  unlink();
+  state_ = State::flushing;
+  write();
+}
+
+// Cuts the exchange off, and returns its disconnect notice.
+std::function<void()> Connection::unlink() {
+  const std::shared_ptr<Link> link = std::exchange(link_, nullptr);
+  if (!link) return nullptr;
+  link->connection = nullptr;
+  return std::exchange(link->disconnect_notice, nullptr);
+}
+
+void Connection::write() {
+  if (link_) link_->buffered_bytes = output_.size() + in_flight_.size() - written_;
+  if (!in_flight_.empty()) return;
+  if (output_.empty()) return on_written();
+  in_flight_ = std::exchange(output_, {});
+  write_rest();
+}
+
+void Connection::write_rest() {
+  set_deadline(group_.settings.stall_timeout);
+  socket_.async_write_some(asio::buffer(in_flight_) + written_,
+                           [this, self = shared_from_this()](error_code error, size_t size) {
+                             if (error || state_ == State::closed) return close();
+                             written_ += size;
+                             if (written_ < in_flight_.size()) return write_rest();
+                             std::string().swap(in_flight_);
+                             written_ = 0;
+                             write();
+                           });
+}
+
+void Connection::on_written() {
+  if (state_ == State::streaming) set_deadline(group_.settings.event_silence);
+  if (state_ != State::flushing) return;
+  if (keep_alive_) return await_request(group_.settings.keep_alive);
+  linger();
+}
+
+// Closing with input unread resets the connection, and a client that is still sending would never
+// see its answer. So say that we are done, and drop what comes until the client closes.
+void Connection::linger() {
+  state_ = State::lingering;
+  error_code ignored;
+  socket_.shutdown(Socket::shutdown_send, ignored);
+  set_deadline(kLingerTime);
+}
+
+// A deadline moves with every token, so the timer is left to fire early and is then set again.
+void Connection::set_deadline(Clock::duration from_now) {
+  deadline_ = Clock::now() + from_now;
+  if (deadline_ < timer_.expiry()) arm_timer();
+}
+
+void Connection::arm_timer() {
+  timer_.expires_at(deadline_);
+  timer_.async_wait([this, self = shared_from_this()](error_code cancelled) {
+    if (cancelled || state_ == State::closed) return;
+    if (Clock::now() < deadline_) return arm_timer();
+    timer_.expires_at(Clock::time_point::max());
+    on_deadline();
+  });
+}
+
+void Connection::on_deadline() {
+  if (!in_flight_.empty()) return close();  // the client has stopped reading
+  switch (state_) {
+    case State::head:
+    case State::body:
+      return reject(error_response(408, "The request did not arrive in time."));
+    case State::handling:
+      return;  // an answer may take as long as it needs
+    case State::streaming:
+      return send(": keep-alive\n\n");
+    default:
+      return close();
+  }
+}
+
+}  // namespace tokenmill::http

@@ -1,0 +1,53 @@
+#include "server/http/cors.h"
+
+#include <algorithm>
+
+namespace tokenmill::http {
+namespace {
+
+bool allows(const std::vector<std::string>& list, std::string_view item) {
+  return std::ranges::any_of(list, [item](const std::string& entry) {
+    return entry == "*" || equal_ignoring_case(entry, item);
+  });
+}
+
+bool allows_headers(const std::vector<std::string>& list, std::string_view names) {
+  const std::vector<std::string> always = {"Accept", "Accept-Language", "Content-Language",
+                                           "Content-Type"};
+  while (!names.empty()) {
+    const std::string_view entry = names.substr(0, names.find(','));
+    if (!allows(list, trim(entry)) && !allows(always, trim(entry))) return false;
+    names.remove_prefix(std::min(entry.size() + 1, names.size()));
+  }
+  return true;
+}
+
+}  // namespace
+
+std::optional<Response> CorsPolicy::preflight(const Request& request) const {
+  const auto origin = request.header("Origin");
+  const auto method = request.header("Access-Control-Request-Method");
+  if (request.method != "OPTIONS" || !origin || !method) return std::nullopt;
+  const std::string_view names = request.header("Access-Control-Request-Headers").value_or("");
+
+  if (!allows(origins, *origin)) return error_response(400, "Disallowed CORS origin.");
+  if (!allows(methods, *method)) return error_response(400, "Disallowed CORS method.");
+  if (!allows_headers(headers, names)) return error_response(400, "Disallowed CORS headers.");
+  Response response{.headers = response_headers(request)};
+  response.headers.emplace_back("Access-Control-Allow-Methods", *method);
+  if (!names.empty()) response.headers.emplace_back("Access-Control-Allow-Headers", names);
+  response.headers.emplace_back("Access-Control-Max-Age", "600");
+  return response;
+}
+
+Headers CorsPolicy::response_headers(const Request& request) const {
+  const auto origin = request.header("Origin");
+  if (!origin || !allows(origins, *origin)) return {};
+  // Browsers refuse the wildcard together with credentials.
+  if (allows(origins, "*") && !allow_credentials) return {{"Access-Control-Allow-Origin", "*"}};
+  Headers result = {{"Access-Control-Allow-Origin", std::string(*origin)}, {"Vary", "Origin"}};
+  if (allow_credentials) result.emplace_back("Access-Control-Allow-Credentials", "true");
+  return result;
+}
+
+}  // namespace tokenmill::http

@@ -1,0 +1,75 @@
+#include "server/http/message.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/json.h"
+
+namespace tokenmill::http {
+namespace {
+
+const char* error_type(int status) {
+  switch (status) {
+    case 404:
+      return "NotFoundError";
+    case 405:
+      return "MethodNotAllowedError";
+    case 503:
+      return "ServiceUnavailableError";
+    default:
+      return status < 500 ? "BadRequestError" : "InternalServerError";
+  }
+}
+
+char to_lower(char letter) { return letter >= 'A' && letter <= 'Z' ? letter + 'a' - 'A' : letter; }
+
+}  // namespace
+
+std::optional<std::string_view> Request::header(std::string_view name) const {
+  for (const auto& [key, value] : headers) {
+    if (equal_ignoring_case(key, name)) return value;
+  }
+  return std::nullopt;
+}
+
+Response json_response(std::string body, int status) {
+  return {.status = status, .content_type = "application/json", .body = std::move(body)};
+}
+
+Response error_response(int status, std::string_view message, std::string_view field,
+                        const char* type) {
+  const Json error = {{"message", message},
+                      {"type", type != nullptr ? type : error_type(status)},
+                      {"param", field.empty() ? Json() : Json(field)},
+                      {"code", status}};
+  return json_response(dump_json({{"error", error}}), status);
+}
+
+bool equal_ignoring_case(std::string_view left, std::string_view right) {
+  return std::ranges::equal(left, right, {}, to_lower, to_lower);
+}
+
+std::string_view trim(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
+  return text.substr(0, text.find_last_not_of(" \t") + 1);
+}
+
+std::string path_of_target(std::string_view target) {
+  target = target.substr(0, target.find('?'));
+  if (const size_t scheme = target.find("://"); scheme != target.npos && target.front() != '/') {
+    const size_t slash = target.find('/', scheme + 3);
+    target = slash == target.npos ? "/" : target.substr(slash);
+  }
+  std::string path;
+  for (size_t i = 0; i < target.size(); ++i) {
+    unsigned char byte = 0;
+    const char* digits = target.data() + i + 1;
+    const bool is_escape = target[i] == '%' && i + 2 < target.size() &&
+                           std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2;
+    path += is_escape ? static_cast<char>(byte) : target[i];
+    if (is_escape) i += 2;
+  }
+  return path;
+}
+
+}  // namespace tokenmill::http

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <memory>
+
+#include "server/http/exchange.h"
+#include "server/http/listener.h"
+
+namespace tokenmill::http {
+
+struct TransportSettings {
+  using Duration = std::chrono::milliseconds;
+
+  size_t max_header_bytes = size_t{64} << 10;
+  size_t max_body_bytes = size_t{32} << 20;
+  Duration keep_alive = std::chrono::seconds(5);  // idle between requests
+  Duration header_timeout = std::chrono::seconds(30);
+  Duration stall_timeout = std::chrono::seconds(60);  // a body or an answer that makes no progress
+  Duration event_silence = std::chrono::seconds(10);  // before a stream gets a comment
+  bool access_log = true;
+};
+
+// HTTP/1.0 and 1.1 on one I/O thread of its own, from construction until stop().
+class Transport {
+ public:
+  Transport(Listener& listener, TransportSettings settings, Handler handler);
+  Transport(const Transport&) = delete;
+  Transport& operator=(const Transport&) = delete;
+  ~Transport();
+
+  // Stops accepting, gives answers under way up to `grace` to reach their clients, and closes.
+  void stop(std::chrono::milliseconds grace);
+
+ private:
+  class Loop;
+  std::unique_ptr<Loop> loop_;
+};
+
+}  // namespace tokenmill::http
