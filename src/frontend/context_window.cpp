@@ -1,0 +1,44 @@
+#include "frontend/context_window.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace tokenmill {
+
+void truncate_prompt(Prompt& prompt, int tokens, std::optional<int> max_tokens, int max_model_len) {
+  if (tokens != -1 && (tokens < 1 || tokens > max_model_len)) {
+    throw InvalidRequest("truncate_prompt_tokens",
+                         "'truncate_prompt_tokens' must be -1 or from 1 to {}, got {}.",
+                         max_model_len, tokens);
+  }
+  if (tokens == -1) tokens = std::max(1, max_model_len - std::max(0, max_tokens.value_or(1)));
+  if (std::ssize(prompt.tokens) <= tokens) return;
+  prompt.tokens.erase(prompt.tokens.begin(), prompt.tokens.end() - tokens);
+  prompt.text.reset();
+}
+
+int fit_max_tokens(const GenerationRequest& request, const Prompt& prompt, int max_model_len) {
+  const std::optional<int> asked = request.sampling.max_tokens;
+  const std::string& input = request.fields.prompt;
+  const int64_t length = std::ssize(prompt.tokens);
+  const int64_t room = max_model_len - length;
+  if (room < (asked == 0 ? 0 : 1)) {
+    throw InvalidRequest(input,
+                         "This model's maximum context length is {} tokens. However, your request "
+                         "has {} input tokens, which leaves no room for a reply. Please reduce the "
+                         "length of the {}.",
+                         max_model_len, length, input);
+  }
+  if (asked > room) {
+    throw InvalidRequest(request.fields.max_tokens,
+                         "This model's maximum context length is {} tokens. However, you requested "
+                         "{} tokens ({} in the {}, {} in the completion). Please reduce the length "
+                         "of the {} or completion.",
+                         max_model_len, length + *asked, length, input, *asked, input);
+  }
+  const int most = static_cast<int>(room);
+  return asked.value_or(std::min(most, request.default_max_tokens.value_or(most)));
+}
+
+}  // namespace tokenmill

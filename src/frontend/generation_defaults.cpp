@@ -1,0 +1,77 @@
+#include "frontend/generation_defaults.h"
+
+#include "base/json.h"
+#include "frontend/json_fields.h"
+
+namespace tokenmill {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kFileName = "generation_config.json";
+
+// Transformers' own default, which it writes into files whose authors chose none.
+constexpr int kTransformersTopK = 50;
+
+// Calls `read` on the object, and has its errors name `source`.
+template <class Read>
+void read_object(const Json& object, const std::string& source, const Read& read) {
+  if (!object.is_object()) throw Error("{} must hold a JSON object", source);
+  try {
+    read(Field(&object));
+  } catch (const InvalidRequest& error) {
+    throw Error("{}: {}", source, error.what());
+  }
+}
+
+void apply_settings(const Field& config, GenerationDefaults& defaults) {
+  SamplingParams& sampling = defaults.sampling;
+  config["temperature"].read_into(sampling.temperature);
+  config["top_p"].read_into(sampling.top_p);
+  config["top_k"].read_into(sampling.top_k);
+  config["min_p"].read_into(sampling.min_p);
+  config["repetition_penalty"].read_into(sampling.repetition_penalty);
+  config["max_new_tokens"].read_into(defaults.max_new_tokens);
+  if (defaults.max_new_tokens.value_or(1) < 1) config["max_new_tokens"].refuse("at least 1");
+  validate(sampling, /*vocab_size=*/1, kAllLogprobs);
+}
+
+std::vector<TokenId> read_eos_tokens(const fs::path& file) {
+  std::vector<TokenId> tokens;
+  if (!fs::exists(file)) return tokens;
+  read_object(read_json_file(file), file.string(), [&](const Field& config) {
+    const Field eos = config["eos_token_id"];
+    if (eos)
+      tokens = eos.is_list() ? eos.as<std::vector<TokenId>>() : std::vector{eos.as<TokenId>()};
+  });
+  return tokens;
+}
+
+}  // namespace
+
+GenerationDefaults read_generation_defaults(const FrontendOptions& options,
+                                            const fs::path& model_folder) {
+  const std::string& choice = options.generation_config;
+  const bool is_folder = choice != "auto" && choice != "vllm";
+  const fs::path file = (is_folder ? fs::path(choice) : model_folder) / kFileName;
+  const bool exists = fs::exists(file);
+  if (is_folder && !exists) {
+    throw Error("--generation-config must be auto, vllm or a folder with a {}, got '{}'", kFileName,
+                choice);
+  }
+
+  GenerationDefaults defaults;
+  defaults.eos_token_ids = read_eos_tokens(exists ? file : model_folder / "config.json");
+  Json settings = exists && choice != "vllm" ? read_json_file(file) : Json::object();
+  if (settings["top_k"] == kTransformersTopK) settings.erase("top_k");
+
+  const Json overrides = parse_json(options.override_generation_config);
+  const auto apply = [&](const Field& config) { apply_settings(config, defaults); };
+  // What is overridden is not read, so an override can mend a file.
+  for (const auto& entry : overrides.items()) settings.erase(entry.key());
+  read_object(settings, file.string(), apply);
+  read_object(overrides, "--override-generation-config", apply);
+  return defaults;
+}
+
+}  // namespace tokenmill

@@ -1,0 +1,208 @@
+#include "frontend/served_model.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/log.h"
+#include "frontend/context_window.h"
+#include "frontend/running_request.h"
+#include "frontend/statistics_log.h"
+
+namespace tokenmill {
+namespace {
+
+constexpr int kWorkersPerPool = 2;
+constexpr size_t kMaxUnreadBytes = size_t{256} << 20;
+constexpr size_t kAlwaysTokenizedBytes = size_t{1} << 20;
+constexpr std::chrono::seconds kAbortTime{2};
+
+// Every choice has its own copy of these, and stops are matched on every token.
+constexpr size_t kMaxStops = 256;
+constexpr size_t kMaxStopBytes = 1024;
+constexpr size_t kMaxSaltBytes = 1024;
+
+FrontendOptions with_a_name(FrontendOptions options, const std::string& source) {
+  if (options.served_model_names.empty()) options.served_model_names = {source};
+  return options;
+}
+
+void remove_repeats(std::vector<TokenId>& tokens) {
+  std::ranges::sort(tokens);
+  tokens.erase(std::unique(tokens.begin(), tokens.end()), tokens.end());
+}
+
+void check_stops(const std::vector<std::string>& stops) {
+  if (stops.size() > kMaxStops) {
+    throw InvalidRequest("stop", "'stop' may hold at most {} strings.", kMaxStops);
+  }
+  for (const std::string& stop : stops) {
+    if (stop.empty() || stop.size() > kMaxStopBytes) {
+      throw InvalidRequest("stop", "A 'stop' string must have from 1 to {} bytes.", kMaxStopBytes);
+    }
+  }
+}
+
+// The engine blames its own fields, which the client may know by other names.
+[[noreturn]] void rethrow_renamed(const InvalidRequest& error, const FieldNames& names) {
+  std::string field = error.field();
+  if (field == "prompt") field = names.prompt;
+  if (field == "max_tokens") field = names.max_tokens;
+  if (field == "logprobs") field = names.logprobs;
+  throw InvalidRequest(field, "{}", error.what());
+}
+
+void log_request(const GenerationRequest& request, const std::vector<Request>& choices) {
+  for (size_t i = 0; i < choices.size(); i += request.choices_per_prompt) {
+    const SamplingParams& sampling = choices[i].sampling;
+    log::info(
+        "Received request {}: prompt_tokens={}, n={}, max_tokens={}, temperature={}, top_p={}, "
+        "top_k={}, stream={}",
+        request.id, choices[i].prompt.size(), request.choices_per_prompt, *sampling.max_tokens,
+        sampling.temperature, sampling.top_p, sampling.top_k, request.stream);
+  }
+  for (const Prompt& prompt : request.prompts) {
+    if (prompt.text) log::debug("Request {} has the prompt: {}", request.id, *prompt.text);
+  }
+}
+
+}  // namespace
+
+ServedModel::ServedModel(const Options& options, Prompter prompter, GenerationDefaults defaults,
+                         EngineLoop& engine)
+    : options_(with_a_name(options.frontend, options.source.model)),
+      source_(options.source.model),
+      stream_buffer_bytes_(options.server.stream_buffer_bytes),
+      max_sequences_(int64_t{engine.config().scheduler.max_sequences} +
+                     options.engine.max_num_queued_reqs),
+      prompter_(std::move(prompter)),
+      defaults_(std::move(defaults)),
+      engine_(engine),
+      metrics_(names().front(), engine.config()),
+      admission_(kMaxUnreadBytes),
+      output_workers_("output", kWorkersPerPool),
+      input_workers_("input", kWorkersPerPool) {
+  if (!options_.disable_log_stats) statistics_log_ = start_statistics_log(engine);
+}
+
+ServedModel::~ServedModel() {
+  drain({});
+  admission_.wait_until_idle();
+}
+
+void ServedModel::prepare(size_t bytes, std::function<void()> task) {
+  input_workers_.post([ticket = admission_.admit(bytes), task = std::move(task)] { task(); });
+}
+
+void ServedModel::check_text_size(std::string_view text, const std::string& field) const {
+  if (text.size() <= kAlwaysTokenizedBytes) return;
+  std::call_once(longest_token_found_, [this] {
+    const Tokenizer& tokenizer = prompter_.tokenizer();
+    for (TokenId token = 0; token < tokenizer.vocabulary_size(); ++token) {
+      longest_token_bytes_ = std::max(longest_token_bytes_, tokenizer.token_bytes(token).size());
+    }
+  });
+  const size_t least_tokens = text.size() / longest_token_bytes_;
+  if (std::cmp_less_equal(least_tokens, config().max_model_len)) return;
+  throw InvalidRequest(
+      field,
+      "This model's maximum context length is {} tokens. However, your request has "
+      "{} bytes of text, which is at least {} input tokens. Please reduce the "
+      "length of the {}.",
+      config().max_model_len, text.size(), least_tokens, field);
+}
+
+ServedModel::Cancel ServedModel::generate(GenerationRequest request,
+                                          std::unique_ptr<GenerationSink> sink) {
+  check_shape(request);
+  add_end_tokens(request.sampling);
+  if (request.sampling.allowed_token_ids) remove_repeats(*request.sampling.allowed_token_ids);
+  std::vector<Request> choices = plan_choices(request);
+  if (options_.enable_log_requests) log_request(request, choices);
+
+  const RunningRequest::Context context{.engine = engine_,
+                                        .tokenizer = prompter_.tokenizer(),
+                                        .metrics = metrics_,
+                                        .workers = output_workers_,
+                                        .stream_interval = options_.stream_interval,
+                                        .stream_buffer_bytes = stream_buffer_bytes_};
+  const auto generation = std::make_shared<RunningRequest>(context, admission_.extend(),
+                                                           std::move(request), std::move(sink));
+  generation->start(std::move(choices));
+  return [weak = std::weak_ptr(generation)] {
+    if (const auto running = weak.lock()) running->abort();
+  };
+}
+
+void ServedModel::drain(std::chrono::milliseconds timeout) {
+  admission_.close();
+  if (admission_.wait_until_idle(timeout)) return;
+  log::warning("Aborting the requests that are still running");
+  engine_.drain({});
+  admission_.wait_until_idle(kAbortTime);
+}
+
+void ServedModel::check_shape(const GenerationRequest& request) const {
+  const FieldNames& fields = request.fields;
+  const auto is_empty = [](const Prompt& prompt) { return prompt.tokens.empty(); };
+  if (request.prompts.empty() || std::ranges::any_of(request.prompts, is_empty)) {
+    throw InvalidRequest(fields.prompt, "'{}' must not be empty.", fields.prompt);
+  }
+  const int choices = request.choices_per_prompt;
+  if (choices < 1) throw InvalidRequest("n", "'n' must be at least 1, got {}.", choices);
+  if (choices > 1 && request.sampling.is_greedy()) {
+    throw InvalidRequest("n", "'n' must be 1 when 'temperature' is 0, got {}.", choices);
+  }
+  if (const int64_t sequences = std::ssize(request.prompts) * choices; sequences > max_sequences_) {
+    throw InvalidRequest(choices > 1 ? "n" : fields.prompt,
+                         "The request asks for {} sequences, and the queue holds {}.", sequences,
+                         max_sequences_);
+  }
+  const int least = request.text.echo ? 0 : 1;
+  if (request.sampling.max_tokens.value_or(least) < least) {
+    throw InvalidRequest(fields.max_tokens, "'{}' must be at least {}, got {}.", fields.max_tokens,
+                         least, *request.sampling.max_tokens);
+  }
+  if (request.cache_salt.size() > kMaxSaltBytes) {
+    throw InvalidRequest("cache_salt", "'cache_salt' may have at most {} bytes.", kMaxSaltBytes);
+  }
+  check_stops(request.text.stop);
+}
+
+void ServedModel::add_end_tokens(SamplingParams& sampling) const {
+  const auto in_vocabulary = [this](TokenId token) {
+    return token >= 0 && token < config().vocab_size;
+  };
+  const std::optional<TokenId> eos = prompter_.tokenizer().eos_token();
+  if (eos && in_vocabulary(*eos)) sampling.eos_token_id = eos;
+  for (const TokenId token : defaults_.eos_token_ids) {
+    if (!sampling.ignore_eos && token != eos && in_vocabulary(token)) {
+      sampling.stop_token_ids.push_back(token);
+    }
+  }
+  remove_repeats(sampling.stop_token_ids);
+}
+
+// Every prompt is checked before the first is submitted.
+std::vector<Request> ServedModel::plan_choices(const GenerationRequest& request) const {
+  std::vector<Request> choices;
+  for (const Prompt& prompt : request.prompts) {
+    const int max_tokens = fit_max_tokens(request, prompt, config().max_model_len);
+    Request choice{.prompt = prompt.tokens,
+                   .sampling = request.sampling,
+                   .priority = request.priority,
+                   .cache_salt = request.cache_salt};
+    choice.sampling.max_tokens =
+        std::min(max_tokens, defaults_.max_new_tokens.value_or(max_tokens));
+    try {
+      engine_.validate(choice);
+    } catch (const InvalidRequest& error) {
+      rethrow_renamed(error, request.fields);
+    }
+    for (; choice.choice_index < request.choices_per_prompt; ++choice.choice_index) {
+      choices.push_back(choice);
+    }
+  }
+  return choices;
+}
+
+}  // namespace tokenmill

@@ -1,0 +1,45 @@
+#include "server/api_keys.h"
+
+#include <openssl/crypto.h>
+#include <openssl/sha.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace tokenmill {
+namespace {
+
+// For probes and scrapers. Any other path needs a key, so a new route is guarded by default.
+constexpr std::array<std::string_view, 4> kOpenPaths = {"/health", "/ping", "/version", "/metrics"};
+
+ApiKeys::Digest digest_of(std::string_view key) {
+  ApiKeys::Digest digest{};
+  check(SHA256(reinterpret_cast<const unsigned char*>(key.data()), key.size(), digest.data()) !=
+            nullptr,
+        "OpenSSL has SHA-256");
+  return digest;
+}
+
+}  // namespace
+
+ApiKeys::ApiKeys(const std::vector<std::string>& keys) {
+  for (const std::string& key : keys) digests_.push_back(digest_of(http::trim(key)));
+}
+
+bool ApiKeys::admit(const http::Request& request) const {
+  const bool is_open = std::ranges::count(kOpenPaths, request.path) > 0;
+  if (digests_.empty() || is_open || request.method == "OPTIONS") return true;
+
+  constexpr std::string_view kScheme = "Bearer ";
+  const std::string_view header = request.header("Authorization").value_or("");
+  if (!http::equal_ignoring_case(header.substr(0, kScheme.size()), kScheme)) return false;
+  const Digest offered = digest_of(http::trim(header.substr(kScheme.size())));
+  bool found = false;
+  for (const Digest& digest : digests_) {
+    found |= CRYPTO_memcmp(digest.data(), offered.data(), offered.size()) == 0;
+  }
+  return found;
+}
+
+}  // namespace tokenmill

@@ -1,0 +1,88 @@
+#include "server/server.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "frontend/served_model.h"
+#include "server/api_keys.h"
+#include "server/http/cors.h"
+#include "server/http/router.h"
+#include "server/http/transport.h"
+#include "server/openai/routes.h"
+
+namespace tokenmill {
+namespace {
+
+// For the last answers to reach their clients after a drain.
+constexpr std::chrono::seconds kFlushTime{2};
+
+std::chrono::milliseconds to_milliseconds(Seconds time) {
+  constexpr Seconds kForever{1e9};  // more would overflow the clocks
+  return std::chrono::ceil<std::chrono::milliseconds>(std::min(time, kForever));
+}
+
+http::TransportSettings transport_settings(const ServerOptions& options) {
+  return {.max_body_bytes = static_cast<size_t>(options.max_body_bytes),
+          .keep_alive = to_milliseconds(options.keep_alive_timeout),
+          .event_silence = to_milliseconds(options.sse_comment_interval),
+          .access_log = !options.disable_access_log};
+}
+
+// What every request passes through on the way to its route.
+class Gateway {
+ public:
+  Gateway(const ServerOptions& options, ServedModel& model)
+      : root_path_(options.root_path),
+        cors_{.origins = options.allowed_origins,
+              .methods = options.allowed_methods,
+              .headers = options.allowed_headers,
+              .allow_credentials = options.allow_credentials},
+        keys_(options.api_keys) {
+    openai::add_routes(router_, model, options);
+  }
+
+  void operator()(const std::shared_ptr<http::Exchange>& exchange) const {
+    http::Request& request = exchange->request();
+    request.path = http::route_path(request.path, root_path_);
+    if (auto answer = cors_.preflight(request)) return exchange->respond(std::move(*answer));
+    for (auto& [name, value] : cors_.response_headers(request)) {
+      exchange->add_header(std::move(name), std::move(value));
+    }
+    if (keys_.admit(request)) return router_.dispatch(exchange);
+    exchange->add_header("WWW-Authenticate", "Bearer");
+    exchange->respond(http::json_response(R"({"error":"Unauthorized"})", 401));  // as vLLM has it
+  }
+
+ private:
+  std::string root_path_;
+  http::CorsPolicy cors_;
+  ApiKeys keys_;
+  http::Router router_;
+};
+
+}  // namespace
+
+struct Server::Running {
+  ServedModel& model;
+  http::Transport transport;
+};
+
+Server::Server(ServerOptions options)
+    : options_(std::move(options)),
+      listener_({.host = options_.host, .port = options_.port, .unix_socket = options_.uds}) {}
+
+Server::~Server() = default;
+
+void Server::start(ServedModel& model) {
+  running_.reset(
+      new Running{model, {listener_, transport_settings(options_), Gateway(options_, model)}});
+}
+
+void Server::stop() {
+  if (!running_) return;
+  running_->model.drain(to_milliseconds(options_.shutdown_timeout));
+  running_->transport.stop(kFlushTime);
+  running_.reset();
+}
+
+}  // namespace tokenmill
