@@ -107,7 +107,7 @@ std::unique_ptr<Engine> make_engine(const EngineOptions& options,
 std::unique_ptr<Engine> make_engine(const EngineOptions& options,
                                     const std::filesystem::path& folder, ThreadPool& pool,
                                     size_t memory_limit, std::unique_ptr<Backend> backend) {
-  const ModelConfig described = read_model_config(folder, {.hf_overrides = options.hf_overrides});
+  const ModelConfig described = read_model_config(folder, options.hf_overrides);
   const Precision precision = choose_precision(options);
   const StepLimits wanted{choose_step_rows(options), choose_wanted_length(options, described)};
   log::info("Compute: {}, {} thread{}", backend->description(), pool.size(),

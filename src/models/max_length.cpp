@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "models/registry.h"
 
 namespace tokenmill {
@@ -44,6 +45,9 @@ int choose_max_length(const ModelConfig& config, std::optional<int> requested,
         "--max-model-len {} is more than the {} tokens that the model's config.json allows; lower "
         "it, or set VLLM_ALLOW_LONG_MAX_MODEL_LEN=1 and expect poor output past that length",
         length, config.max_length);
+  }
+  if (!requested && length == config.sliding_window) {
+    log::info("The context length is limited to the model's sliding window of {} tokens", length);
   }
   return length;
 }

@@ -71,16 +71,9 @@ Config view_of(const ModelConfig& model) {
 
 }  // namespace
 
-ModelConfig read_model_config(const std::filesystem::path& folder,
-                              const ConfigOverrides& overrides) {
+ModelConfig read_model_config(const std::filesystem::path& folder, std::string_view overrides) {
   Json json = read_config_json(folder);
-  if (!overrides.hf_overrides.empty()) apply_overrides(json, overrides.hf_overrides);
-  if (!overrides.rope_scaling.empty()) {
-    apply_overrides(json, fmt::format(R"({{"rope_scaling": {}}})", overrides.rope_scaling));
-  }
-  if (overrides.rope_theta) {
-    apply_overrides(json, fmt::format(R"({{"rope_theta": {}}})", *overrides.rope_theta));
-  }
+  apply_overrides(json, overrides);
   ModelConfig model{.folder = folder, .json = std::make_shared<const Json>(std::move(json))};
 
   const Config config = view_of(model);

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "backend/backend.h"
@@ -11,13 +12,6 @@
 #include "models/model.h"
 
 namespace tokenmill {
-
-// Changes to config.json, applied in this order. Empty text changes nothing.
-struct ConfigOverrides {
-  std::string hf_overrides;  // A JSON object. Each of its keys replaces the file's.
-  std::string rope_scaling;  // A JSON object.
-  std::optional<double> rope_theta;
-};
 
 // What config.json says about a model that we can run.
 struct ModelConfig {
@@ -33,9 +27,10 @@ struct ModelConfig {
   std::shared_ptr<const Json> json;  // The whole file, after overrides.
 };
 
-// Reads no weights. Throws Error, naming the cause, if the model is one that we cannot run.
+// Reads no weights. Each key of the JSON object `overrides` replaces the file's. Throws Error,
+// naming the cause, if the model is one that we cannot run.
 ModelConfig read_model_config(const std::filesystem::path& folder,
-                              const ConfigOverrides& overrides = {});
+                              std::string_view overrides = "{}");
 
 // The length to serve for --max-model-len. More than the trained length is an Error unless
 // `allow_untrained` (VLLM_ALLOW_LONG_MAX_MODEL_LEN), and more than the sliding window always is.
@@ -50,7 +45,7 @@ struct LoadOptions {
 
 struct LoadedModel {
   std::unique_ptr<Model> model;  // Must not outlive its back end.
-  WeightFormat weight_format;    // The format that holds the most weights.
+  WeightFormat weight_format;    // The quantization, or else the format of most weights.
 };
 
 // Throws Error, naming the tensor, if one is missing, left over or misshapen.
