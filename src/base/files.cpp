@@ -68,7 +68,7 @@ std::string read_text_file(const std::filesystem::path& path) {
 
 MappedFile::MappedFile(const std::filesystem::path& path) {
   const OpenFile file(path);
-  struct stat status {};
+  struct stat status{};
   if (fstat(file.descriptor(), &status) != 0 || !S_ISREG(status.st_mode)) {
     throw Error("{} is not a regular file", path.string());
   }

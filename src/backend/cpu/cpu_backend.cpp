@@ -1,0 +1,176 @@
+#include "backend/cpu/cpu_backend.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "backend/cpu/attention.h"
+#include "backend/cpu/instruction_sets.h"
+#include "backend/cpu/linear.h"
+
+namespace tokenmill {
+namespace cpu {
+namespace {
+
+// Matrices lie end to end in large regions, so that even small ones are on huge pages.
+constexpr size_t kWeightRegionBytes = size_t{256} << 20;
+
+const HostActivations& host(const Activations& handle) {
+  return static_cast<const HostActivations&>(handle);
+}
+HostActivations& host(Activations& handle) { return static_cast<HostActivations&>(handle); }
+const PackedMatrix& packed(const Matrix& handle) {
+  return static_cast<const PackedMatrix&>(handle);
+}
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(ThreadPool& pool, const CpuBackendOptions& options)
+      : pool_(pool),
+        isa_(choose_instruction_set(options.isa)),
+        poisons_(options.poison_unused_memory),
+        linear_(pool, *isa_.kernels, options.allow_bf16_inputs) {}
+
+  std::string description() const override {
+    return fmt::format("CPU, {} kernels, {} thread{}", isa_.name, pool_.size(),
+                       pool_.size() == 1 ? "" : "s");
+  }
+
+  MemoryUse memory_use() const override {
+    return {.weights = used_.weights, .scratch = used_.scratch + linear_.scratch_bytes()};
+  }
+
+  KvFormat native_kv_format() const override {
+    return isa_.kernels->has_bf16_dot ? KvFormat::bf16 : KvFormat::f16;
+  }
+
+  std::unique_ptr<Matrix> load_matrix(const MatrixSource& source) override {
+    const MatrixLayout layout(source, *isa_.kernels);
+    std::byte* data = allocate_weights(layout.bytes());
+    pack_matrix(source, layout, data, pool_);
+    return std::make_unique<PackedMatrix>(layout, data, source.bias);
+  }
+
+  std::unique_ptr<Vector> load_vector(std::span<const float> values) override {
+    used_.weights += values.size_bytes();
+    return std::make_unique<HostVector>(values);
+  }
+
+  std::unique_ptr<Activations> make_activations(int max_rows, int width) override {
+    auto activations = std::make_unique<HostActivations>(max_rows, width);
+    used_.scratch += activations->memory().size();
+    linear_.reserve(max_rows, width);
+    return activations;
+  }
+
+  size_t page_bytes(const CacheSpec& spec) const override { return PageLayout(spec).bytes; }
+
+  std::unique_ptr<KvCache> make_cache(const CacheSpec& spec, int pages,
+                                      const StepLimits& limits) override {
+    auto cache = std::make_unique<Attention>(pool_, isa_.kernels->attention, spec, pages, limits);
+    used_.scratch += cache->scratch_bytes();
+    return cache;
+  }
+
+  void begin_step(const StepPlan& plan, KvCache& cache) override {
+    plan_ = &plan;
+    attention_ = &static_cast<Attention&>(cache);
+    attention_->begin_step(plan);
+    if (!poisons_) return;
+    attention_->poison(plan);
+    linear_.poison();
+  }
+
+  void embed(const Matrix& table, Activations& out) override {
+    const std::vector<TokenId>& tokens = plan_->tokens;
+    const MatrixLayout& layout = packed(table).layout();
+    check(std::ranges::all_of(tokens, [&](TokenId id) { return id >= 0 && id < layout.outputs; }),
+          "tokens within the vocabulary");
+    start_writing(out).set_shape(std::ssize(tokens), layout.inputs);
+    pool_.parallel_for(std::ssize(tokens), [&](int row, int) {
+      packed(table).read_row(tokens[row], host(out).row(row));
+    });
+  }
+
+  void rotary_angles(const Vector& frequencies, float scale, Activations& out) override {
+    const std::vector<float>& rates = static_cast<const HostVector&>(frequencies).values;
+    start_writing(out).set_shape(std::ssize(plan_->tokens), 2 * std::ssize(rates));
+    for (const SequenceSpan& span : plan_->sequences) {
+      pool_.parallel_for(span.row_count, [&](int offset, int) {
+        float* row = host(out).row(span.first_row + offset);
+        for (size_t i = 0; i < rates.size(); ++i) {
+          const float angle = static_cast<float>(span.first_position + offset) * rates[i];
+          row[i] = std::cos(angle) * scale;
+          row[rates.size() + i] = std::sin(angle) * scale;
+        }
+      });
+    }
+  }
+
+  void linear(const Activations& in, const Norm& norm, const Matrix& matrix, Write write,
+              Activations& out) override {
+    linear_.run(host(in), norm, packed(matrix), write,
+                write == Write::add ? host(out) : start_writing(out));
+  }
+
+  void attend(const Activations& qkv, const Activations& angles, const AttentionSpec& spec,
+              Activations& out) override {
+    attention_->run(host(qkv), host(angles), spec, start_writing(out));
+  }
+
+  void gather(const Activations& in, std::span<const int32_t> rows, Activations& out) override {
+    check(rows.empty() || rows.back() < host(in).rows(), "rows that exist");
+    const int width = host(in).width();
+    host(out).set_shape(std::ssize(rows), width);
+    for (int i = 0; i < std::ssize(rows); ++i) {
+      std::memmove(host(out).row(i), host(in).row(rows[i]), width * sizeof(float));
+    }
+  }
+
+  std::span<float> read(Activations& from) override {
+    return {host(from).row(0), host(from).row(host(from).rows())};
+  }
+
+ private:
+  HostActivations& start_writing(Activations& out) const {
+    const MemoryRegion& memory = host(out).memory();
+    if (poisons_) std::ranges::fill_n(memory.data(), memory.size(), std::byte{0xFF});
+    return host(out);
+  }
+
+  std::byte* allocate_weights(size_t bytes) {
+    if (weight_regions_.empty() || region_used_ + bytes > weight_regions_.back().size()) {
+      weight_regions_.emplace_back(std::max(bytes, kWeightRegionBytes));
+      region_used_ = 0;
+    }
+    used_.weights += bytes;
+    return weight_regions_.back().data() + std::exchange(region_used_, region_used_ + bytes);
+  }
+
+  ThreadPool& pool_;
+  InstructionSet isa_;
+  bool poisons_;
+  Linear linear_;
+  std::vector<MemoryRegion> weight_regions_;
+  size_t region_used_ = 0;
+  MemoryUse used_;
+  const StepPlan* plan_ = nullptr;
+  Attention* attention_ = nullptr;
+};
+
+}  // namespace
+}  // namespace cpu
+
+std::vector<std::string> supported_isas() {
+  std::vector<std::string> names;
+  for (const cpu::InstructionSet& set : cpu::instruction_sets()) {
+    if (set.runs_here) names.emplace_back(set.name);
+  }
+  return names;
+}
+
+std::unique_ptr<Backend> make_cpu_backend(ThreadPool& pool, const CpuBackendOptions& options) {
+  return std::make_unique<cpu::CpuBackend>(pool, options);
+}
+
+}  // namespace tokenmill

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "backend/backend.h"
+#include "base/error.h"
+#include "base/memory_region.h"
+
+namespace tokenmill::cpu {
+
+struct HostVector final : Vector {
+  explicit HostVector(std::span<const float> from) : values(from.begin(), from.end()) {}
+
+  std::vector<float> values;
+};
+
+// Null if there is no norm.
+inline const float* gains_of(const Norm& norm, int width) {
+  if (norm.gains == nullptr) return nullptr;
+  const std::vector<float>& gains = static_cast<const HostVector*>(norm.gains)->values;
+  check(std::ssize(gains) == width, "one gain for each value");
+  return gains.data();
+}
+
+class HostActivations final : public Activations {
+ public:
+  HostActivations(int max_rows, int width)
+      : max_rows_(max_rows), width_(width), memory_(sizeof(float) * max_rows * width) {}
+
+  int rows() const { return rows_; }
+  int width() const { return width_; }
+  const MemoryRegion& memory() const { return memory_; }
+
+  void set_shape(int rows, int width) {
+    check(rows <= max_rows_ && width == width_, "activations that fit their buffer");
+    rows_ = rows;
+  }
+
+  float* row(int index) const {
+    return reinterpret_cast<float*>(memory_.data()) + static_cast<size_t>(index) * width_;
+  }
+
+ private:
+  int max_rows_;
+  int width_;
+  int rows_ = 0;
+  MemoryRegion memory_;
+};
+
+}  // namespace tokenmill::cpu

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "backend/cpu/kernels/kernels.h"
+
+namespace tokenmill::cpu {
+
+struct InstructionSet {
+  std::string_view name;
+  bool runs_here;
+  const KernelSet* kernels;
+};
+
+// Those in this build, fastest first.
+std::vector<InstructionSet> instruction_sets();
+
+// The named one, or for an empty name the fastest. Throws Error unless it runs here.
+InstructionSet choose_instruction_set(std::string_view name);
+
+}  // namespace tokenmill::cpu

@@ -1,0 +1,306 @@
+// Attention over one segment, a tile of query rows at a time: scores, softmax, weighted values.
+
+#include <type_traits>
+
+#include "backend/cpu/kernels/entry_points.h"
+#include "backend/cpu/kernels/tiles.h"
+
+namespace tokenmill::cpu::TOKENMILL_ISA {
+namespace {
+
+constexpr int kTileRows = kIntegerTileRows;
+// Positions whose 8-bit probabilities share a scale. All work covers whole groups.
+constexpr int kGroupPositions = 64;
+constexpr int kGroupVectors = kGroupPositions / kLanes;
+constexpr int kGroupBlocks = kGroupPositions / kBlockPositions;
+constexpr float kTopProbability = kFullRangeDot ? 255 : 127;
+constexpr int kBlockCodes = kBlockValues * kBlockPositions;
+
+using NativeBf16Weights = std::conditional_t<kHasBf16Dot, Bf16DotWeights, Bf16Weights>;
+struct Mxint8Weights {};
+
+struct RowTile {
+  const BlockLayout& layout;
+  const std::byte* const* blocks;
+  const std::byte* const* next_blocks;  // Null unless this tile is the one that prefetches.
+  const std::byte* queries;
+  const int* lengths;
+  int positions;  // The longest length, in whole groups.
+  float (*scores)[kSegmentPositions];
+};
+
+// Calls body with a value of the format's weight type.
+template <class Body>
+TOKENMILL_INLINE void with_weights(KvFormat format, const Body& body) {
+  switch (format) {
+    case KvFormat::f32:
+      return body(F32Weights{});
+    case KvFormat::f16:
+      return body(F16Weights{});
+    case KvFormat::bf16:
+      return body(NativeBf16Weights{});
+    case KvFormat::mxint8:
+      return body(Mxint8Weights{});
+  }
+}
+
+// Where a position's lane lies in a part of its block that has `lane_bytes` for each position.
+TOKENMILL_INLINE const std::byte* lane_of(const RowTile& tile, int position, size_t part,
+                                          int lane_bytes) {
+  return tile.blocks[position / kBlockPositions] + part + position % kBlockPositions * lane_bytes;
+}
+
+template <class Weights, int Rows>
+TOKENMILL_INLINE void add_key_block(Tile<Rows>& totals, const RowTile& tile, int position, int b) {
+  if constexpr (std::is_same_v<Weights, Mxint8Weights>) {
+    const auto scales_at = [&](int first) {
+      return from_exponent(
+          load_u8(lane_of(tile, first, tile.layout.key_scales + b * kBlockPositions, 1)));
+    };
+    const ColumnPointers columns = {lane_of(tile, position, b * kBlockCodes, 4),
+                                    lane_of(tile, position + kLanes, b * kBlockCodes, 4)};
+    add_integers<kInt8Offset == 0, kPreparedQueryBytes>(
+        totals,
+        [&](int step, int column) {
+          return load<Bytes>(columns[column] + step * kBlockPositions * 4);
+        },
+        {scales_at(position), scales_at(position + kLanes)},
+        reinterpret_cast<const Int8Inputs*>(tile.queries) + b);
+  } else {
+    using Value = typename Weights::Inputs::Value;
+    const size_t part = b * kBlockCodes / Weights::kStepInputs * Weights::kLaneBytes;
+    add_floats<Weights, kBlockValues, kBlockPositions, kPreparedQueryBytes / sizeof(Value)>(
+        totals,
+        {lane_of(tile, position, part, Weights::kLaneBytes),
+         lane_of(tile, position + kLanes, part, Weights::kLaneBytes)},
+        reinterpret_cast<const Value*>(tile.queries) + b * kBlockValues);
+  }
+}
+
+template <class Weights, int Rows>
+[[gnu::noinline]] void score_keys(const RowTile tile) {
+  const BlockLayout& layout = tile.layout;
+  const int value_lines = static_cast<int>((layout.bytes - layout.values) / kCacheLine);
+  for (int position = 0; position < tile.positions; position += kPanelOutputs) {
+    if (tile.next_blocks != nullptr) {
+      for (int i = 0; i < kPanelOutputs; i += kBlockPositions) {
+        prefetch(lane_of(tile, position + i, layout.values, 0), value_lines);
+      }
+    }
+    Tile<Rows> totals;
+    for_each_in_tile<Rows>([&](int row, int column) { totals[row][column] = Floats{}; });
+    for (int b = 0; b < layout.channel_blocks; ++b) {
+      add_key_block<Weights>(totals, tile, position, b);
+    }
+    for_each_in_tile<Rows>([&](int row, int column) {
+      store(tile.scores[row] + position + column * kLanes, totals[row][column]);
+    });
+  }
+}
+
+// Turns a row's scores into weights relative to the largest.
+template <Accuracy Kind>
+TOKENMILL_INLINE void exponentiate(float* scores, int length, int positions, SoftmaxState& state) {
+  const Floats masked = splat(-__builtin_inff());
+  for (int i = length / kLanes * kLanes; i < positions; i += kLanes) {
+    store(scores + i, lane_indices() < length - i ? load(scores + i) : masked);
+  }
+  Floats even_max = masked;
+  Floats odd_max = masked;
+  for (int i = 0; i < positions; i += 2 * kLanes) {
+    even_max = max(load(scores + i), even_max);
+    odd_max = max(load(scores + i + kLanes), odd_max);
+  }
+  const Floats largest = reduce_max(max(even_max, odd_max));
+  Floats sum = {};
+#pragma GCC unroll 4
+  for (int i = 0; i < positions; i += kLanes) {
+    const Floats weights = exp2<Kind>(load(scores + i) - largest);
+    store(scores + i, weights);
+    sum += weights;
+  }
+  state.max_score = largest[0];
+  state.weight_sum = reduce_sum(sum)[0];
+}
+
+// While a block's values are read, a share of the next segment's keys is fetched.
+TOKENMILL_INLINE void prefetch_next_keys(const RowTile& tile, int block, int channel) {
+  if (tile.next_blocks == nullptr) return;
+  const BlockLayout& layout = tile.layout;
+  const int lines = layout.key_format == KvFormat::mxint8 ? kPanelOutputs / 4
+                    : layout.key_format == KvFormat::f32  ? kPanelOutputs
+                                                          : kPanelOutputs / 2;
+  prefetch(tile.next_blocks[block] + channel / kPanelOutputs * lines * kCacheLine, lines);
+  if (channel == 0) prefetch(tile.next_blocks[block] + layout.key_scales, 1);
+}
+
+template <int Rows>
+TOKENMILL_INLINE void store_channels(const Tile<Rows>& totals, int channel, SoftmaxState* states) {
+  for_each_in_tile<Rows>([&](int row, int column) {
+    store(states[row].values + channel + column * kLanes, totals[row][column]);
+  });
+}
+
+template <class Weights, int Rows>
+[[gnu::noinline]] void weigh_float_values(const RowTile tile, SoftmaxState* states) {
+  using Value = typename Weights::Inputs::Value;
+  constexpr int kBlockBytes = kBlockCodes / Weights::kStepInputs * Weights::kLaneBytes;
+  alignas(kCacheLine) Value weights[Rows][kSegmentPositions];
+  for (int row = 0; row < Rows; ++row) {
+    exponentiate<Accuracy::full>(tile.scores[row], tile.lengths[row], tile.positions, states[row]);
+    for (int i = 0; i < tile.positions; i += kLanes) {
+      Weights::Inputs::put(weights[row] + i, load(tile.scores[row] + i));
+    }
+  }
+  const BlockLayout& layout = tile.layout;
+  for (int channel = 0; channel < layout.channel_blocks * kBlockValues; channel += kPanelOutputs) {
+    const size_t offset = layout.values + channel / kBlockValues * kBlockBytes +
+                          channel % kBlockValues * Weights::kLaneBytes;
+    Tile<Rows> totals;
+    for_each_in_tile<Rows>([&](int row, int column) { totals[row][column] = Floats{}; });
+    for (int block = 0; block < tile.positions / kBlockPositions; ++block) {
+      prefetch_next_keys(tile, block, channel);
+      const std::byte* values = tile.blocks[block] + offset;
+      add_floats<Weights, kBlockPositions, kBlockValues, kSegmentPositions>(
+          totals, {values, values + kLanes * Weights::kLaneBytes},
+          weights[0] + block * kBlockPositions);
+    }
+    store_channels(totals, channel, states);
+  }
+}
+
+// Probabilities for 32 channels, with those channels' value scales folded in.
+struct ByteWeights {
+  alignas(kCacheLine) uint8_t codes[kTileRows][kSegmentPositions];
+  float scales[kTileRows][kSegmentPositions / kGroupPositions];
+};
+
+void round_weights(const RowTile& tile, int rows, int channel_block, ByteWeights& rounded) {
+  const size_t scales_offset = tile.layout.value_scales + channel_block * kBlockPositions;
+  for (int first = 0; first < tile.positions; first += kGroupPositions) {
+    Floats value_scales[kGroupVectors];
+    TOKENMILL_UNROLL
+    for (int i = 0; i < kGroupVectors; ++i) {
+      value_scales[i] = from_exponent(load_u8(lane_of(tile, first + i * kLanes, scales_offset, 1)));
+    }
+    for (int row = 0; row < rows; ++row) {
+      Floats weights[kGroupVectors];
+      Floats largest = splat(1e-30F);
+      TOKENMILL_UNROLL
+      for (int i = 0; i < kGroupVectors; ++i) {
+        weights[i] = load(tile.scores[row] + first + i * kLanes) * value_scales[i];
+        largest = max(weights[i], largest);
+      }
+      largest = reduce_max(largest);
+      const Floats inverse = kTopProbability / largest;
+      TOKENMILL_UNROLL
+      for (int i = 0; i < kGroupVectors; i += 4) {
+        store(rounded.codes[row] + first + i * kLanes,
+              pack_bytes({nearest(weights[i] * inverse), nearest(weights[i + 1] * inverse),
+                          nearest(weights[i + 2] * inverse), nearest(weights[i + 3] * inverse)}));
+      }
+      rounded.scales[row][first / kGroupPositions] = largest[0] * (1 / kTopProbability);
+    }
+  }
+}
+
+template <int Rows>
+TOKENMILL_INLINE void add_value_group(Tile<Rows>& totals, const RowTile& tile,
+                                      const ByteWeights& weights, int group, int channel) {
+  const size_t offset =
+      tile.layout.values + channel / kBlockValues * kBlockCodes + channel % kBlockValues * 4;
+  Ints sums[Rows][kColumns];
+  for_each_in_tile<Rows>([&](int row, int column) { sums[row][column] = Ints{}; });
+  for (int block = group * kGroupBlocks; block < (group + 1) * kGroupBlocks; ++block) {
+    prefetch_next_keys(tile, block, channel);
+    TOKENMILL_UNROLL
+    for (int slot = 0; slot < kBlockPositions; slot += 4) {
+      const std::byte* values = tile.blocks[block] + offset + slot * kBlockValues;
+      const Bytes codes[kColumns] = {load<Bytes>(values), load<Bytes>(values + kVectorBytes)};
+      for_each_in_tile<Rows>([&](int row, int column) {
+        const Bytes weight = splat_word(weights.codes[row] + block * kBlockPositions + slot);
+        sums[row][column] = dot_bytes(sums[row][column], weight, codes[column]);
+      });
+    }
+  }
+  for_each_in_tile<Rows>([&](int row, int column) {
+    totals[row][column] = multiply_add(to_floats(sums[row][column]),
+                                       splat(weights.scales[row][group]), totals[row][column]);
+  });
+}
+
+template <int Rows>
+[[gnu::noinline]] void weigh_integer_values(const RowTile tile, SoftmaxState* states) {
+  for (int row = 0; row < Rows; ++row) {
+    exponentiate<Accuracy::eight_bit>(tile.scores[row], tile.lengths[row], tile.positions,
+                                      states[row]);
+  }
+  ByteWeights weights;
+  for (int channel = 0; channel < tile.layout.channel_blocks * kBlockValues;
+       channel += kPanelOutputs) {
+    if (channel % kBlockValues == 0) round_weights(tile, Rows, channel / kBlockValues, weights);
+    Tile<Rows> totals;
+    for_each_in_tile<Rows>([&](int row, int column) { totals[row][column] = Floats{}; });
+    for (int group = 0; group < tile.positions / kGroupPositions; ++group) {
+      add_value_group(totals, tile, weights, group, channel);
+    }
+    store_channels(totals, channel, states);
+  }
+}
+
+template <int Rows>
+void attend_tile(const RowTile& tile, SoftmaxState* states) {
+  with_weights(tile.layout.key_format,
+               [&]<class Weights>(Weights) { score_keys<Weights, Rows>(tile); });
+  with_weights(tile.layout.value_format, [&]<class Weights>(Weights) {
+    if constexpr (std::is_same_v<Weights, Mxint8Weights>) {
+      weigh_integer_values<Rows>(tile, states);
+    } else {
+      weigh_float_values<Weights, Rows>(tile, states);
+    }
+  });
+}
+
+}  // namespace
+
+void attend_segment(const SegmentAttention& segment) {
+  alignas(kCacheLine) float scores[kTileRows][kSegmentPositions];
+  RowTile tile{.layout = *segment.layout, .blocks = segment.blocks, .scores = scores};
+  SoftmaxState fresh[kTileRows];
+  for (int first = 0; first < segment.rows; first += kTileRows) {
+    const int rows = min(kTileRows, segment.rows - first);
+    tile.next_blocks = first == 0 ? segment.next_blocks : nullptr;
+    tile.queries = segment.queries + first * kPreparedQueryBytes;
+    tile.lengths = segment.lengths + first;
+    int longest = 0;
+    for (int row = 0; row < rows; ++row) longest = max(longest, tile.lengths[row]);
+    tile.positions = (longest + kGroupPositions - 1) / kGroupPositions * kGroupPositions;
+
+    SoftmaxState* states = segment.states + first;
+    with_constant_rows<kTileRows>(
+        rows, [&]<int Rows>() { attend_tile<Rows>(tile, segment.merge ? fresh : states); });
+    if (!segment.merge) continue;
+    for (int row = 0; row < rows; ++row) merge_states(tile.layout, fresh[row], states[row]);
+  }
+}
+
+void merge_states(const BlockLayout& layout, const SoftmaxState& later, SoftmaxState& state) {
+  const Floats largest = max(splat(later.max_score), splat(state.max_score));
+  const Floats kept = exp2(state.max_score - largest);
+  const Floats added = exp2(later.max_score - largest);
+  state.max_score = largest[0];
+  state.weight_sum = state.weight_sum * kept[0] + later.weight_sum * added[0];
+  for (int i = 0; i < layout.head_width; i += kLanes) {
+    store(state.values + i,
+          multiply_add(load(later.values + i), added, load(state.values + i) * kept));
+  }
+}
+
+void finish_state(const BlockLayout& layout, const SoftmaxState& state, float* out) {
+  const float inverse = 1 / state.weight_sum;
+  for (int i = 0; i < layout.head_width; i += kLanes) {
+    store_within(out, i, layout.head_width, load(state.values + i) * inverse);
+  }
+}
+
+}  // namespace tokenmill::cpu::TOKENMILL_ISA

@@ -1,0 +1,19 @@
+#include "backend/cpu/kernels/entry_points.h"
+#include "backend/cpu/kernels/tiles.h"
+
+namespace tokenmill::cpu::TOKENMILL_ISA {
+
+extern const KernelSet kKernels;
+constinit const KernelSet kKernels = {
+    .lanes = kLanes,
+    .int8_offset = kInt8Offset,
+    .has_bf16_dot = kHasBf16Dot,
+    .linear = linear_kernel,
+    .attention = {.store = store_key_value,
+                  .prepare_query = prepare_query,
+                  .attend = attend_segment,
+                  .merge = merge_states,
+                  .finish = finish_state},
+};
+
+}  // namespace tokenmill::cpu::TOKENMILL_ISA

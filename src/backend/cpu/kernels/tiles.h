@@ -1,0 +1,168 @@
+#pragma once
+
+#include "backend/cpu/kernels/vector_math.h"
+
+// Register tiles: some rows of inputs against two vectors of outputs. Linear layers and attention
+// both multiply through these. Each lane owns one output and adds its terms in input order, so the
+// number of rows in a tile never changes a result.
+namespace tokenmill::cpu::TOKENMILL_ISA {
+
+inline constexpr int kColumns = 2;
+inline constexpr int kPanelOutputs = kColumns * kLanes;
+
+template <int Rows>
+using Tile = Floats[Rows][kColumns];
+using ColumnPointers = const std::byte* [kColumns];
+
+template <int Rows, class Body>
+TOKENMILL_INLINE void for_each_in_tile(const Body& body) {
+  TOKENMILL_UNROLL
+  for (int row = 0; row < Rows; ++row) {
+    TOKENMILL_UNROLL
+    for (int column = 0; column < kColumns; ++column) body(row, column);
+  }
+}
+
+TOKENMILL_INLINE Bytes splat_word(const void* from) {
+  return bits_as<Bytes>(splat(load<int32_t>(from)));
+}
+
+// ---- Blocks of 32 inputs, as the tiles read them ----
+
+struct FloatInputs {
+  using Value = float;
+  Value values[kBlockValues];
+
+  static void put(Value* to, Floats from) { store(to, from); }
+  void set(const Floats (&block)[kBlockVectors]) {
+    for (int i = 0; i < kBlockVectors; ++i) put(values + i * kLanes, block[i]);
+  }
+};
+
+struct Bf16Inputs {
+  using Value = uint16_t;
+  Value values[kBlockValues];
+
+  static void put(Value* to, Floats from) { store_bf16(reinterpret_cast<std::byte*>(to), from); }
+  void set(const Floats (&block)[kBlockVectors]) {
+    for (int i = 0; i < kBlockVectors; ++i) put(values + i * kLanes, block[i]);
+  }
+};
+
+// Weights are made unsigned by adding this. Without a full-range dot product, only codes within
+// ±63 are; wider ones stay signed.
+inline constexpr int kCodeOffset = kFullRangeDot ? 128 : 64;
+inline constexpr int kInt8Offset = kFullRangeDot ? kCodeOffset : 0;
+
+struct Int8Inputs {
+  int8_t codes[kBlockValues];
+  float scale;
+  int32_t offset_correction;  // Takes kCodeOffset back out of a dot product.
+
+  TOKENMILL_INLINE void set(const Floats (&block)[kBlockVectors]) {
+    const Floats largest = max(splat(1e-30F), bits_as<Floats>(largest_magnitude_bits(block)));
+    const Floats inverse = 127 / largest;
+    Words sum = {};
+    TOKENMILL_UNROLL
+    for (int i = 0; i < kBlockVectors; ++i) {
+      const Ints rounded = nearest(block[i] * inverse);
+      store_low_bytes(codes + i * kLanes, rounded);
+      sum -= bits_as<Words>(rounded);
+    }
+    scale = largest[0] * (1.0F / 127);
+    offset_correction = static_cast<int32_t>(reduce_sum(sum)[0] * kCodeOffset);
+  }
+};
+
+// ---- Float weights ----
+
+// A type of float weight says how a step of kStepInputs inputs is loaded and added.
+template <int LaneBytes, int StepInputs, class InputBlock>
+struct FloatWeightTraits {
+  using Inputs = InputBlock;
+  static constexpr int kLaneBytes = LaneBytes;
+  static constexpr int kStepInputs = StepInputs;
+};
+
+struct F32Weights : FloatWeightTraits<4, 1, FloatInputs> {
+  TOKENMILL_INLINE static Floats fetch(const std::byte* from) { return load(from); }
+  TOKENMILL_INLINE static Floats add(Floats sum, Floats weights, const float* input) {
+    return multiply_add(weights, splat(*input), sum);
+  }
+};
+
+struct F16Weights : F32Weights {
+  static constexpr int kLaneBytes = 2;
+  TOKENMILL_INLINE static Floats fetch(const std::byte* from) { return load_f16(from); }
+};
+
+struct Bf16Weights : FloatWeightTraits<4, 2, FloatInputs> {
+  TOKENMILL_INLINE static Words fetch(const std::byte* from) { return load<Words>(from); }
+  TOKENMILL_INLINE static Floats add(Floats sum, Words pairs, const float* inputs) {
+    sum = multiply_add(bits_as<Floats>(pairs << 16), splat(inputs[0]), sum);
+    return multiply_add(bits_as<Floats>(pairs & 0xFFFF0000), splat(inputs[1]), sum);
+  }
+};
+
+struct Bf16DotWeights : FloatWeightTraits<4, 2, Bf16Inputs> {
+  TOKENMILL_INLINE static Words fetch(const std::byte* from) { return load<Words>(from); }
+  TOKENMILL_INLINE static Floats add(Floats sum, Words pairs, const uint16_t* inputs) {
+    if constexpr (kHasBf16Dot) return dot_bf16(sum, pairs, bits_as<Words>(splat_word(inputs)));
+    __builtin_unreachable();
+  }
+};
+
+// Adds Depth inputs. Weights have StepOutputs outputs in each step; rows are RowStride values
+// apart.
+template <class Weights, int Depth, int StepOutputs, int RowStride, int Rows>
+TOKENMILL_INLINE void add_floats(Tile<Rows>& totals, const ColumnPointers& columns,
+                                 const typename Weights::Inputs::Value* inputs) {
+#pragma GCC unroll 4
+  for (int step = 0; step < Depth / Weights::kStepInputs; ++step) {
+    const int offset = step * StepOutputs * Weights::kLaneBytes;
+    const decltype(Weights::fetch(nullptr)) weights[kColumns] = {
+        Weights::fetch(columns[0] + offset), Weights::fetch(columns[1] + offset)};
+    for_each_in_tile<Rows>([&](int row, int column) {
+      totals[row][column] = Weights::add(totals[row][column], weights[column],
+                                         inputs + row * RowStride + step * Weights::kStepInputs);
+    });
+  }
+}
+
+// ---- Integer weights ----
+
+inline constexpr int kBlockSteps = kBlockValues / 4;
+// An integer tile holds its sums and its float totals; with few registers the totals spill.
+inline constexpr int kIntegerTileRows = kRegisters == 32 ? 6 : 4;
+
+// Adds one block. codes_at(step, column) gives the weights: signed, or with kCodeOffset added.
+// Rows are RowStride bytes apart.
+template <bool Signed, size_t RowStride, int Rows, class CodesAt>
+TOKENMILL_INLINE void add_integers(Tile<Rows>& totals, const CodesAt& codes_at,
+                                   const Floats (&scales)[kColumns], const Int8Inputs* first_row) {
+  const auto inputs = [first_row](int row) -> const Int8Inputs& {
+    return *reinterpret_cast<const Int8Inputs*>(reinterpret_cast<const std::byte*>(first_row) +
+                                                row * RowStride);
+  };
+  Ints sums[Rows][kColumns];
+  for_each_in_tile<Rows>([&](int row, int column) {
+    sums[row][column] = Signed ? Ints{} : splat(inputs(row).offset_correction);
+  });
+  TOKENMILL_UNROLL
+  for (int step = 0; step < kBlockSteps; ++step) {
+    const Bytes codes[kColumns] = {codes_at(step, 0), codes_at(step, 1)};
+    for_each_in_tile<Rows>([&](int row, int column) {
+      const Bytes input = splat_word(inputs(row).codes + 4 * step);
+      // Moving the sign onto the input keeps each pair of products within 2 * 128 * 127.
+      sums[row][column] = Signed ? dot_bytes(sums[row][column], magnitude(codes[column]),
+                                             apply_sign(input, codes[column]))
+                                 : dot_bytes(sums[row][column], codes[column], input);
+    });
+  }
+  for_each_in_tile<Rows>([&](int row, int column) {
+    totals[row][column] = multiply_add(to_floats(sums[row][column]),
+                                       scales[column] * inputs(row).scale, totals[row][column]);
+  });
+}
+
+}  // namespace tokenmill::cpu::TOKENMILL_ISA

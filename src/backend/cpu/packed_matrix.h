@@ -1,0 +1,60 @@
+#pragma once
+
+#include <vector>
+
+#include "backend/backend.h"
+#include "backend/cpu/kernels/kernels.h"
+#include "base/thread_pool.h"
+
+namespace tokenmill::cpu {
+
+// How a matrix is cut into the panels that one instruction set reads.
+struct MatrixLayout {
+  MatrixLayout(const MatrixSource& source, const KernelSet& kernels);
+
+  size_t bytes() const { return panels * panel_bytes; }
+  // A gated panel spends one vector on gates and the other on their partners.
+  int outputs_per_panel() const { return gated ? lanes : 2 * lanes; }
+
+  WeightFormat format;
+  bool gated;
+  int lanes;
+  int int8_offset;
+  int inputs;
+  int outputs = 0;
+  int blocks;
+  int panels;
+  size_t scale_bytes;
+  size_t panel_bytes;
+};
+
+// Fills layout.bytes() of zeroed memory.
+void pack_matrix(const MatrixSource& source, const MatrixLayout& layout, std::byte* to,
+                 ThreadPool& pool);
+
+class PackedMatrix final : public Matrix {
+ public:
+  // `data` comes from pack_matrix, and outlives this.
+  PackedMatrix(const MatrixLayout& layout, const std::byte* data, const std::vector<float>& bias);
+
+  const MatrixLayout& layout() const { return layout_; }
+
+  Panel panel(int index) const {
+    const std::byte* start = data_ + index * layout_.panel_bytes;
+    return {start, start + layout_.scale_bytes, layout_.panel_bytes, layout_.blocks};
+  }
+
+  const float* panel_bias(int index) const {
+    return bias_.empty() ? nullptr : &bias_[static_cast<size_t>(index) * 2 * layout_.lanes];
+  }
+
+  // Decodes the weights of one output, as an embedding lookup does.
+  void read_row(int output, float* to) const;
+
+ private:
+  MatrixLayout layout_;
+  const std::byte* data_;
+  std::vector<float> bias_;
+};
+
+}  // namespace tokenmill::cpu
