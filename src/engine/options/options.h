@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "base/log.h"
+
 // What the user asked for, already checked for type and range. The initial values are the
 // defaults. An empty string or optional means "not set"; JSON values are valid JSON text.
 namespace tokenmill {
@@ -32,7 +34,6 @@ struct EngineOptions {
   static constexpr int kFitMemory = -1;
   static constexpr int kUnlimited = -1;
   static constexpr double kDefaultMemoryUtilization = 0.9;
-  static constexpr int kDefaultBatchedTokens = 2048;
 
   Dtype dtype = Dtype::automatic;
   Quantization quantization = Quantization::none;
@@ -43,11 +44,11 @@ struct EngineOptions {
   std::optional<int> max_model_len;  // Unset for the model's limit, or kFitMemory.
   bool allow_long_max_model_len = false;
   int max_num_seqs = 256;
-  std::optional<int> max_num_batched_tokens;  // Unset for kDefaultBatchedTokens or max_num_seqs.
+  std::optional<int> max_num_batched_tokens;
   int max_num_queued_reqs = 4096;
   SchedulingPolicy scheduling_policy = SchedulingPolicy::fcfs;
 
-  int block_size = 16;  // A power of two, up to 256.
+  int block_size = 16;  // Up to 256.
   bool enable_prefix_caching = true;
   // The last of these three that is set sizes the KV cache. With none, the share is
   // kDefaultMemoryUtilization and idle cached pages are capped.
@@ -108,11 +109,17 @@ struct ServerOptions {
   int64_t stream_buffer_bytes = int64_t{8} << 20;  // Unsent output of one stream.
 };
 
+struct ProcessOptions {
+  log::Level log_level = log::Level::info;
+  std::string system_root = "/";  // Holds the proc/ and sys/ that state our limits.
+};
+
 struct Options {
   SourceOptions source;
   EngineOptions engine;
   FrontendOptions frontend;
   ServerOptions server;
+  ProcessOptions process;
 };
 
 }  // namespace tokenmill

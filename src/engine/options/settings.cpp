@@ -1,0 +1,154 @@
+#include "engine/options/settings.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "base/strings.h"
+
+namespace tokenmill::options {
+namespace {
+
+bool means_unset(const Json& value) {
+  if (value.is_array() && value.size() == 1) return means_unset(value.front());
+  return value.is_null() || value == "None" || value == "";
+}
+
+Json json_or_string(const Json& value) {
+  const bool is_json = value.is_string() && Json::accept(value.get_ref<const std::string&>());
+  return is_json ? parse_json(value.get_ref<const std::string&>()) : value;
+}
+
+// A path that ends in + appends comma-separated strings to a list.
+void put_at_path(Json& object, std::string_view path, const Json& value) {
+  const bool appends = path.ends_with('+');
+  Json* place = &object;
+  for (const std::string_view key : split(path.substr(0, path.size() - (appends ? 1 : 0)), '.')) {
+    if (!place->is_object()) *place = Json::object();
+    place = &(*place)[std::string(key)];
+  }
+  if (appends) {
+    if (!place->is_array()) *place = Json::array();
+    const std::string items = value.is_string() ? value.get<std::string>() : dump_json(value);
+    for (const std::string_view item : split(items, ',')) place->push_back(item);
+  } else if (const Json parsed = json_or_string(value); place->is_object() && parsed.is_object()) {
+    place->update(parsed, true);
+  } else {
+    *place = parsed;
+  }
+}
+
+void refuse_unless_neutral(std::string_view name, const Option& option, const Value& value) {
+  const std::string text = to_text(option.type, value);
+  const auto& neutral = option.neutral_values;
+  if (std::ranges::count(neutral, text) > 0) return;
+  if (neutral.empty() || option.type.kind == Kind::boolean ||
+      option.type.kind == Kind::json_object) {
+    throw Error("{}: {} is not supported", name, option.help);
+  }
+  throw Error("{} {}: {} is not supported; use {}", name, text, option.help,
+              fmt::join(neutral, " or "));
+}
+
+void derive_defaults(Options& options, bool sequences_were_set) {
+  // An unset shell variable gives an empty word, which must never pass as a key.
+  std::erase(options.server.api_keys, "");
+  auto& names = options.frontend.served_model_names;
+  std::erase(names, "");
+  if (names.empty()) names.push_back(options.source.model);
+
+  EngineOptions& engine = options.engine;
+  const int tokens = engine.max_num_batched_tokens.value_or(engine.max_num_seqs);
+  if (tokens < engine.max_num_seqs && sequences_were_set) {
+    throw Error("--max-num-batched-tokens ({}) must be at least --max-num-seqs ({})", tokens,
+                engine.max_num_seqs);
+  }
+  engine.max_num_seqs = std::min(engine.max_num_seqs, tokens);
+}
+
+}  // namespace
+
+Settings Settings::from_environment(const Environment& environment) {
+  Settings found;
+  for (const Option* option : all_options()) {
+    for (const std::string_view name : split(option->names, ' ')) {
+      const char* text = name.starts_with('-') ? nullptr : environment(std::string(name).c_str());
+      if (text == nullptr || trim(text).empty()) continue;
+      Setting& setting = found.settings_[option];
+      setting.name += fmt::format("{}{}", setting.name.empty() ? "" : ", ", name);
+      setting.value = convert_text(name, option->type, trim(text));
+    }
+  }
+  return found;
+}
+
+void Settings::set(std::string_view key, const Json& value) {
+  set(find_flag(fmt::format("--{}", key)), value);
+}
+
+void Settings::set(const Flag& flag, const Json& value) {
+  const Option& option = *flag.option;
+  Setting& setting = settings_[&option];
+  setting.name = flag.negated ? fmt::format("--no-{}", option.name().substr(2)) : option.name();
+  if (!flag.path.empty()) {
+    Json object = setting.dotted ? parse_json(std::get<std::string>(*setting.value)) : Json();
+    put_at_path(object, flag.path, value);
+    setting.value = convert(option.name(), option.type, object);
+    setting.dotted = true;
+  } else if (setting.dotted) {
+    return;
+  } else if (means_unset(value) && option.type.may_be_unset) {
+    setting.value.reset();
+  } else {
+    setting.value = convert(option.name(), option.type, value);
+    if (flag.negated) setting.value = !std::get<bool>(*setting.value);
+  }
+}
+
+void Settings::fall_back_on(const Settings& weaker) {
+  for (const auto& [option, theirs] : weaker.settings_) {
+    const auto [ours, is_new] = settings_.try_emplace(option, theirs);
+    if (!is_new && ours->second.dotted && theirs.dotted) {
+      Json merged = parse_json(std::get<std::string>(*theirs.value));
+      merged.update(parse_json(std::get<std::string>(*ours->second.value)), true);
+      ours->second.value = dump_json(merged);
+    }
+  }
+}
+
+void Settings::forget_unset() {
+  std::erase_if(settings_, [](const auto& entry) { return !entry.second.value; });
+}
+
+std::optional<Value> Settings::get(std::string_view flag) const {
+  const auto found = settings_.find(find_flag(flag).option);
+  return found == settings_.end() ? std::nullopt : found->second.value;
+}
+
+Resolved Settings::resolve() const {
+  Resolved result;
+  for (const Option* option : all_options()) {
+    const auto found = settings_.find(option);
+    if (found == settings_.end() || !found->second.value) continue;
+    const std::string& name = found->second.name;
+    const Value& value = *found->second.value;
+    if (option->disposition == Disposition::refused) refuse_unless_neutral(name, *option, value);
+    if (option->disposition == Disposition::ignored) {
+      result.notes.push_back(
+          fmt::format("Ignoring {}: no meaning here, as {}", name, option->help));
+    }
+    if (option->type.kind == Kind::choice) {
+      const Choice& choice = *option->type.find_choice(std::get<std::string>(value));
+      if (!choice.note.empty()) {
+        result.notes.push_back(fmt::format("{} {} {}", name, choice.word, choice.note));
+      }
+    }
+    if (option->field.store) option->field.store(result.options, option->type, value);
+  }
+  derive_defaults(result.options, get("--max-num-seqs").has_value());
+  return result;
+}
+
+}  // namespace tokenmill::options

@@ -1,0 +1,3 @@
+tokenmill_test(options
+  SOURCES command_line_test.cpp config_file_test.cpp table_test.cpp
+  LIBRARIES tokenmill_options)
