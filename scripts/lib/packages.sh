@@ -1,0 +1,29 @@
+# shellcheck shell=bash disable=SC2034
+# System packages, in Debian's dependency syntax. Rust is found or installed by setup.sh.
+
+serving_packages=(
+  ca-certificates
+  ccache
+  cmake
+  g++
+  ninja-build
+  'libboost1.81-dev | libboost-dev (>= 1.81)'
+  libcurl4-openssl-dev
+  libfmt-dev
+  libspdlog-dev
+  libssl-dev
+  libyaml-cpp-dev
+  nlohmann-json3-dev
+  prometheus-cpp-dev
+)
+
+checking_packages=(
+  clang-format-19
+  clang-tidy-19
+  curl
+  libgmock-dev
+  libgtest-dev
+  librapidcheck-dev
+  python3-venv
+  shellcheck
+)
