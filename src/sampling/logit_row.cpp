@@ -31,8 +31,10 @@ std::span<Candidate> LogitRow::between(float floor, float ceiling) {
     if (maxima_[block] < floor) continue;
     const size_t end = std::min((block + 1) * kRowBlock, logits_.size());
     for (size_t i = block * kRowBlock; i < end; ++i) {
+      // Without a branch, which would often be mispredicted.
       const float logit = logits_[i];
-      if (logit >= floor && logit < ceiling) *next++ = {logit, static_cast<TokenId>(i)};
+      *next = {logit, static_cast<TokenId>(i)};
+      next += static_cast<int>(logit >= floor) & static_cast<int>(logit < ceiling);
     }
   }
   return {found_.data(), next};
