@@ -29,11 +29,14 @@ std::span<Candidate> LogitRow::between(float floor, float ceiling) {
   Candidate* next = found_.data();
   for (size_t block = 0; block < maxima_.size(); ++block) {
     if (maxima_[block] < floor) continue;
-    const size_t end = std::min((block + 1) * kRowBlock, logits_.size());
-    for (size_t i = block * kRowBlock; i < end; ++i) {
+    const size_t start = block * kRowBlock;
+    const auto values = logits_.subspan(start, std::min<size_t>(kRowBlock, logits_.size() - start));
+    const bool straddles = maxima_[block] >= ceiling;
+    if (straddles && count_at_least(values, floor) == count_at_least(values, ceiling)) continue;
+    auto token = static_cast<TokenId>(start);
+    for (const float logit : values) {
       // Without a branch, which would often be mispredicted.
-      const float logit = logits_[i];
-      *next = {logit, static_cast<TokenId>(i)};
+      *next = {logit, token++};
       next += static_cast<int>(logit >= floor) & static_cast<int>(logit < ceiling);
     }
   }

@@ -116,7 +116,8 @@ TEST(Engine, SeedsComeFromTheRequestOrElseFromTheEngine) {
 
   EngineConfig config = fake_config();
   config.seed = 3;
-  const auto pair = run_all(FakeEngine(config).engine, {sampled({}), sampled({})});
+  FakeEngine seeded(config);
+  const auto pair = run_all(seeded.engine, {sampled({}), sampled({})});
   EXPECT_NE(pair[0].tokens, pair[1].tokens);
   EXPECT_EQ(pair[0].tokens, run_one(sampled({}), config).tokens);
 }

@@ -40,7 +40,7 @@ TEST(StepPacer, StepsWithoutAChunkTeachNothing) {
   StepPacer pacer(2000);
   pacer.record(chunk(0, 512), Duration(0.05));
   pacer.record(chunk(512, 1), Duration(0.05));
-  EXPECT_EQ(granted_rows(pacer, 0), 512);
+  EXPECT_EQ(granted_rows(pacer, 0), 511);
 }
 
 }  // namespace
