@@ -1,0 +1,195 @@
+#include "checkpoint/hub/http.h"
+
+#include <curl/curl.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <exception>
+
+#include "base/files.h"
+
+namespace tokenmill::hub {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// What libcurl's callbacks share. No exception may pass through libcurl, so they keep it here.
+struct Transfer {
+  CURL* curl;
+  const HttpSession::BodySink* sink;
+  std::chrono::milliseconds stall_timeout;
+  Clock::time_point last_heard = Clock::now();
+  Response response;
+  std::exception_ptr failure;
+};
+
+std::string trim(std::string_view text) {
+  text = text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
+  return std::string(text.substr(std::min(text.size(), text.find_first_not_of(" \t"))));
+}
+
+size_t on_header(char* data, size_t, size_t size, Transfer* transfer) {
+  const std::string_view line(data, size);
+  transfer->last_heard = Clock::now();
+  if (line.starts_with("HTTP/")) {
+    transfer->response = {};  // What came before was a proxy's answer.
+  } else if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
+    std::string name(line.substr(0, colon));
+    std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
+    transfer->response.headers[name] = trim(line.substr(colon + 1));
+  }
+  return size;
+}
+
+size_t on_body(char* data, size_t, size_t size, Transfer* transfer) {
+  Response& response = transfer->response;
+  curl_easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &response.status);
+  try {
+    if (transfer->sink != nullptr && response.status / 100 == 2) {
+      (*transfer->sink)(response, {data, size});
+    }
+  } catch (...) {
+    transfer->failure = std::current_exception();
+    return 0;
+  }
+  transfer->last_heard = Clock::now();
+  return size;
+}
+
+int abort_if_stalled(Transfer* transfer, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
+  return Clock::now() - transfer->last_heard > transfer->stall_timeout ? 1 : 0;
+}
+
+// Scheme, host and port. Empty if `url` is malformed.
+std::string origin(const std::string& url) {
+  const std::unique_ptr<CURLU, void (*)(CURLU*)> parsed(curl_url(), curl_url_cleanup);
+  if (curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) != CURLUE_OK) return "";
+  std::string result;
+  for (const CURLUPart part : {CURLUPART_SCHEME, CURLUPART_HOST, CURLUPART_PORT}) {
+    char* text = nullptr;
+    if (curl_url_get(parsed.get(), part, &text, CURLU_DEFAULT_PORT) != CURLUE_OK) return "";
+    result += fmt::format("{} ", text);
+    curl_free(text);
+  }
+  return result;
+}
+
+[[noreturn]] void throw_failure(CURLcode code, const char* detail) {
+  if (*detail == '\0') detail = curl_easy_strerror(code);
+  switch (code) {
+    case CURLE_ABORTED_BY_CALLBACK:
+      throw PassingError("the transfer stalled");
+    case CURLE_PEER_FAILED_VERIFICATION:
+    case CURLE_SSL_CACERT_BADFILE:
+      throw Error("{}. Set SSL_CERT_FILE to the certificates that should be trusted", detail);
+    case CURLE_UNSUPPORTED_PROTOCOL:
+    case CURLE_URL_MALFORMAT:
+      throw Error("{}", detail);
+    default:
+      throw PassingError("{}", detail);
+  }
+}
+
+}  // namespace
+
+std::string Response::header(const std::string& name) const {
+  const auto found = headers.find(name);
+  return found == headers.end() ? "" : found->second;
+}
+
+HttpSession::HttpSession(const Settings& settings)
+    : settings_(settings), curl_(curl_easy_init(), curl_easy_cleanup) {
+  if (!curl_) throw Error("libcurl failed to start");
+}
+
+Response HttpSession::head(const std::string& url, std::chrono::milliseconds timeout) {
+  prepare(url);
+  curl_easy_setopt(curl_.get(), CURLOPT_NOBODY, 1L);
+  curl_easy_setopt(curl_.get(), CURLOPT_TIMEOUT_MS, std::max<long>(1, timeout.count()));
+  return perform(nullptr);
+}
+
+Response HttpSession::get(const std::string& url, uint64_t offset, const BodySink& sink) {
+  prepare(url);
+  if (offset > 0) curl_easy_setopt(curl_.get(), CURLOPT_RANGE, fmt::format("{}-", offset).c_str());
+  curl_easy_setopt(curl_.get(), CURLOPT_BUFFERSIZE, 512L * 1024);
+  curl_easy_setopt(curl_.get(), CURLOPT_NOPROGRESS, 0L);
+  return perform(&sink);
+}
+
+void HttpSession::prepare(const std::string& url) {
+  CURL* curl = curl_.get();
+  const bool is_plain = url.starts_with("http://");
+  if (!is_plain && !url.starts_with("https://")) {
+    throw Error("the server redirects to an address that is not HTTP");
+  }
+  curl_easy_reset(curl);
+  curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
+  curl_easy_setopt(curl, CURLOPT_USERAGENT, "tokenmill");
+  curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+#if CURL_AT_LEAST_VERSION(7, 87, 0)
+  curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L);  // Or a time-out waits for a hanging DNS lookup.
+#endif
+  if (is_plain && !settings_.http_proxy.empty()) {
+    curl_easy_setopt(curl, CURLOPT_PROXY, settings_.http_proxy.c_str());
+  }
+  if (!is_plain) trust_certificates();
+  if (!settings_.token.empty() && !origin(url).empty() &&
+      origin(url) == origin(settings_.endpoint)) {
+    curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+    curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, settings_.token.c_str());
+  }
+}
+
+void HttpSession::trust_certificates() {
+  CURL* curl = curl_.get();
+  if (certificates_.empty()) {
+    std::string joined;
+    for (const std::string& path : settings_.ca_bundles) joined += read_text_file(path) + "\n";
+    certificates_ = std::move(joined);
+  }
+  const char* folder = settings_.ca_folder.empty() ? nullptr : settings_.ca_folder.c_str();
+  curl_easy_setopt(curl, CURLOPT_CAPATH, folder);
+  curl_easy_setopt(curl, CURLOPT_CAINFO, nullptr);
+  if (certificates_.empty()) return;
+  curl_blob blob{certificates_.data(), certificates_.size(), CURL_BLOB_COPY};
+  curl_easy_setopt(curl, CURLOPT_CAINFO_BLOB, &blob);
+  curl_easy_setopt(curl, CURLOPT_PROXY_CAINFO_BLOB, &blob);
+}
+
+Response HttpSession::perform(const BodySink* sink) {
+  CURL* curl = curl_.get();
+  Transfer transfer{.curl = curl, .sink = sink, .stall_timeout = settings_.stall_timeout};
+  std::array<char, CURL_ERROR_SIZE> detail{};
+  curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, detail.data());
+  curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
+  curl_easy_setopt(curl, CURLOPT_HEADERDATA, &transfer);
+  curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
+  curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
+  curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, abort_if_stalled);
+  curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &transfer);
+  const CURLcode code = curl_easy_perform(curl);
+
+  const char* redirect = nullptr;
+  curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, &redirect);
+  if (redirect != nullptr) transfer.response.redirect = redirect;
+  curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &transfer.response.status);
+  curl_easy_reset(curl);  // It points to this function's locals.
+
+  if (transfer.failure) std::rethrow_exception(transfer.failure);
+  if (code != CURLE_OK) throw_failure(code, detail.data());
+  return std::move(transfer.response);
+}
+
+std::string escape_url(std::string_view text, std::string_view keep) {
+  const std::string plain = fmt::format("-._~{}", keep);
+  std::string escaped;
+  for (const unsigned char c : text) {
+    const bool is_plain = (c < 0x80 && std::isalnum(c) != 0) || plain.find(c) != std::string::npos;
+    escaped += is_plain ? std::string(1, c) : fmt::format("%{:02X}", c);
+  }
+  return escaped;
+}
+
+}  // namespace tokenmill::hub

@@ -1,0 +1,176 @@
+#include "checkpoint/hub/hub_client.h"
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <thread>
+#include <utility>
+
+#include "base/log.h"
+
+namespace tokenmill::hub {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kBriefTimeout = 900ms;
+constexpr auto kFirstPause = 250ms;
+constexpr uint64_t kLongestPauseSeconds = 60;
+constexpr int kTries = 5;
+constexpr int kMaxRedirects = 10;
+
+std::optional<uint64_t> leading_number(std::string_view text) {
+  uint64_t number = 0;
+  const auto result = std::from_chars(text.data(), text.data() + text.size(), number);
+  return result.ec == std::errc() ? std::optional(number) : std::nullopt;
+}
+
+// Empty unless the tag is safe as a file name.
+std::string bare_etag(std::string etag) {
+  if (etag.starts_with("W/")) etag.erase(0, 2);
+  std::erase(etag, '"');
+  const auto is_safe = [](unsigned char c) { return std::isalnum(c) != 0 || c == '-' || c == '_'; };
+  return etag.size() <= 128 && std::ranges::all_of(etag, is_safe) ? etag : "";
+}
+
+// A redirect to storage describes the file itself, while the storage has tags of its own.
+void note_headers(const Response& response, RemoteFile& file) {
+  const bool is_file = response.status == 200;
+  if (const std::string commit = response.header("x-repo-commit"); is_commit(commit)) {
+    file.commit = commit;
+  }
+  if (file.etag.empty()) file.etag = bare_etag(response.header("x-linked-etag"));
+  if (file.etag.empty() && is_file) file.etag = bare_etag(response.header("etag"));
+  if (!file.size) file.size = leading_number(response.header("x-linked-size"));
+  if (!file.size && is_file) file.size = leading_number(response.header("content-length"));
+}
+
+uint64_t first_position(const Response& response) {
+  if (response.status != 206) return 0;
+  const std::string range = response.header("content-range");
+  const auto start = leading_number(std::string_view(range).substr(range.find(' ') + 1));
+  if (!start) throw PassingError("the server sent part of the file without saying which");
+  return *start;
+}
+
+}  // namespace
+
+bool is_hex(std::string_view text, size_t digits) {
+  return text.size() == digits &&
+         text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
+void Retries::wait_or_give_up(const PassingError& error, std::string_view action) {
+  if (++failures_ == kTries) {
+    throw Error("cannot {} after {} tries: {}", action, kTries, error.what());
+  }
+  const auto pause =
+      std::max<std::chrono::milliseconds>(kFirstPause * (1 << (failures_ - 1)), error.retry_after);
+  log::warning("Could not {}: {}. Trying again in {:g} s", action, error.what(), pause / 1.0s);
+  std::this_thread::sleep_for(pause);
+}
+
+HubClient::HubClient(const Settings& settings, std::string repository)
+    : settings_(settings), repository_(std::move(repository)), http_(settings) {}
+
+RemoteFile HubClient::look_up(const std::string& revision, const std::string& name,
+                              Patience patience) {
+  if (patience == Patience::brief) return look_up_once(revision, name, kBriefTimeout);
+  for (Retries retries;;) {
+    try {
+      return look_up_once(revision, name, settings_.lookup_timeout);
+    } catch (const PassingError& error) {
+      retries.wait_or_give_up(error,
+                              fmt::format("reach {} for {}", settings_.endpoint, repository_));
+    }
+  }
+}
+
+RemoteFile HubClient::look_up_once(const std::string& revision, const std::string& name,
+                                   std::chrono::milliseconds timeout) {
+  using Clock = std::chrono::steady_clock;
+  const Clock::time_point deadline = Clock::now() + timeout;
+  RemoteFile file{.name = name, .commit = is_commit(revision) ? revision : ""};
+  std::string url = url_of(revision, name);
+  for (int hops = 0; hops <= kMaxRedirects; ++hops) {
+    const Response response =
+        http_.head(url, std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()));
+    note_headers(response, file);
+    const std::string code = response.header("x-error-code");
+    if (response.status == 404 && (code.empty() || code == "EntryNotFound")) return file;
+    if (response.status != 200 && response.redirect.empty()) throw_refusal(response, revision);
+
+    file.exists = !file.commit.empty() && !file.etag.empty();
+    if (file.exists && (file.size || response.status == 200)) return file;
+    if (response.status == 200) {
+      throw Error("{} does not answer as a Hugging Face Hub does: it gave no commit or ETag for {}",
+                  settings_.endpoint, name);
+    }
+    file.exists = false;
+    url = response.redirect;
+  }
+  throw Error("{} redirects too many times for {}", settings_.endpoint, name);
+}
+
+void HubClient::read(const RemoteFile& file, uint64_t offset, const FileSink& sink) {
+  // Always from the Hub's own address, because links to storage expire.
+  std::string url = url_of(file.commit, file.name);
+  for (int hops = 0; hops <= kMaxRedirects; ++hops) {
+    std::optional<uint64_t> position;
+    const Response response =
+        http_.get(url, offset, [&](const Response& started, std::string_view bytes) {
+          if (!position) position = first_position(started);
+          sink(*position, bytes);
+          *position += bytes.size();
+        });
+    if (response.status / 100 == 2) return;
+    if (response.status == 416 && offset > 0) {
+      offset = 0;
+    } else if (!response.redirect.empty()) {
+      url = response.redirect;
+    } else if (hops > 0 && response.status == 403 && response.header("x-error-code").empty()) {
+      throw PassingError("the storage server refused the link (HTTP 403)");
+    } else {
+      throw_refusal(response, file.commit);
+    }
+  }
+  throw Error("{} redirects too many times for {}", settings_.endpoint, file.name);
+}
+
+std::string HubClient::url_of(const std::string& revision, const std::string& name) const {
+  return fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, repository_, escape_url(revision),
+                     escape_url(name, "/"));
+}
+
+void HubClient::throw_refusal(const Response& response, const std::string& revision) const {
+  const std::string code = response.header("x-error-code");
+  const std::string message = response.header("x-error-message").substr(0, 300);
+  const std::string answer =
+      fmt::format("HTTP {}{}{}", response.status, message.empty() ? "" : ": ", message);
+  const char* token_advice = settings_.token.empty()
+                                 ? "set HF_TOKEN or run `hf auth login`"
+                                 : "check that your token belongs to an account with access";
+  if (response.status >= 500 || response.status == 429 || response.status == 408) {
+    const uint64_t seconds = leading_number(response.header("retry-after")).value_or(0);
+    PassingError error("{}", answer);
+    error.retry_after = std::chrono::seconds(std::min(seconds, kLongestPauseSeconds));
+    throw std::move(error);
+  }
+  if (code == "GatedRepo") {
+    throw Error("{0} is gated: ask for access at {1}/{0}, and {2}", repository_, settings_.endpoint,
+                token_advice);
+  }
+  if (code == "RevisionNotFound") {
+    throw Error("{} has no branch, tag or commit named '{}'", repository_, revision);
+  }
+  if (response.status == 401 && message.starts_with("Invalid credentials")) {
+    throw Error("{} rejects the token: renew HF_TOKEN or run `hf auth login`", settings_.endpoint);
+  }
+  if (code == "RepoNotFound" || response.status == 401) {
+    throw Error("{} is neither a local folder nor a model on {}. If it is private, {}", repository_,
+                settings_.endpoint, token_advice);
+  }
+  throw Error("{} refuses to serve {} ({})", settings_.endpoint, repository_, answer);
+}
+
+}  // namespace tokenmill::hub

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "checkpoint/hub/http.h"
+#include "checkpoint/hub/settings.h"
+
+namespace tokenmill::hub {
+
+struct RemoteFile {
+  std::string name;
+  bool exists = false;
+  std::string commit;  // Mirrors leave it out for a file that does not exist.
+  std::string etag;    // Safe as a file name. On the Hub itself, a hash of the contents.
+  std::optional<uint64_t> size;
+};
+
+// A lookup is brief when the cache could do without its answer: one try, of under a second.
+enum class Patience { brief, full };
+
+// Paces the tries of one operation.
+class Retries {
+ public:
+  // Waits before the next try, or throws Error if there have been enough.
+  void wait_or_give_up(const PassingError& error, std::string_view action);
+
+  // For a try that got further than any before it.
+  void reset() { failures_ = 0; }
+
+ private:
+  int failures_ = 0;
+};
+
+// The Hub's protocol for the files of one repository. Files are asked for by name, because some
+// mirrors cannot list them.
+class HubClient {
+ public:
+  // Gets bytes and their position in the file, which starts over if the server cannot resume.
+  using FileSink = std::function<void(uint64_t position, std::string_view bytes)>;
+
+  // `settings` must outlive this.
+  HubClient(const Settings& settings, std::string repository);
+
+  RemoteFile look_up(const std::string& revision, const std::string& name, Patience patience);
+
+  // One try at the bytes from `offset` on. Throws PassingError if another may succeed.
+  void read(const RemoteFile& file, uint64_t offset, const FileSink& sink);
+
+ private:
+  std::string url_of(const std::string& revision, const std::string& name) const;
+  RemoteFile look_up_once(const std::string& revision, const std::string& name,
+                          std::chrono::milliseconds timeout);
+  [[noreturn]] void throw_refusal(const Response& response, const std::string& revision) const;
+
+  const Settings& settings_;
+  std::string repository_;
+  HttpSession http_;
+};
+
+bool is_hex(std::string_view text, size_t digits);
+inline bool is_commit(std::string_view text) { return is_hex(text, 40); }
+
+}  // namespace tokenmill::hub
