@@ -1,3 +1,3 @@
 tokenmill_test(base
-  SOURCES resources_test.cpp
+  SOURCES files_test.cpp json_test.cpp resources_test.cpp thread_pool_test.cpp
   LIBRARIES tokenmill_base)

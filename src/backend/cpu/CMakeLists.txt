@@ -19,7 +19,8 @@ function(add_kernels name lanes)
 endfunction()
 
 add_kernels(portable 8 -DTOKENMILL_PLAIN_LOOPS)
-add_kernels(portable16 16 -DTOKENMILL_PLAIN_LOOPS)
+# This one is for testing; fully optimized, it would take minutes to compile.
+add_kernels(portable16 16 -DTOKENMILL_PLAIN_LOOPS -O1 -fno-inline)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2 -mavx2 -mfma -mf16c -mtune=haswell)

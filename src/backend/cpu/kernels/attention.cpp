@@ -113,7 +113,7 @@ TOKENMILL_INLINE void exponentiate(float* scores, int length, int positions, Sof
   }
   const Floats largest = reduce_max(max(even_max, odd_max));
   Floats sum = {};
-#pragma GCC unroll 4
+  TOKENMILL_UNROLL_PARTLY
   for (int i = 0; i < positions; i += kLanes) {
     const Floats weights = exp2<Kind>(load(scores + i) - largest);
     store(scores + i, weights);

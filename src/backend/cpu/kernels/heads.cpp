@@ -87,7 +87,7 @@ TOKENMILL_INLINE std::byte encode_mxint8(const Floats (&block)[kBlockVectors],
 // Deals a row out to the steps of one position.
 template <int LaneBytes>
 void scatter_key(const std::byte* row, int row_bytes, int slot, std::byte* block) {
-#pragma GCC unroll 8
+  TOKENMILL_UNROLL_PARTLY
   for (int offset = 0; offset < row_bytes; offset += LaneBytes) {
     std::memcpy(block + offset * kBlockPositions + slot * LaneBytes, row + offset, LaneBytes);
   }

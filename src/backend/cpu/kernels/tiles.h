@@ -117,7 +117,7 @@ struct Bf16DotWeights : FloatWeightTraits<4, 2, Bf16Inputs> {
 template <class Weights, int Depth, int StepOutputs, int RowStride, int Rows>
 TOKENMILL_INLINE void add_floats(Tile<Rows>& totals, const ColumnPointers& columns,
                                  const typename Weights::Inputs::Value* inputs) {
-#pragma GCC unroll 4
+  TOKENMILL_UNROLL_PARTLY
   for (int step = 0; step < Depth / Weights::kStepInputs; ++step) {
     const int offset = step * StepOutputs * Weights::kLaneBytes;
     const decltype(Weights::fetch(nullptr)) weights[kColumns] = {

@@ -10,7 +10,13 @@
 // Kernel code calls no inline function from outside its own namespace, the standard library's
 // included: the linker could pick that copy for a CPU that cannot run it.
 #define TOKENMILL_INLINE [[gnu::always_inline]] inline
+#ifdef TOKENMILL_PLAIN_LOOPS
+#define TOKENMILL_UNROLL
+#define TOKENMILL_UNROLL_PARTLY
+#else
 #define TOKENMILL_UNROLL _Pragma("GCC unroll 16")
+#define TOKENMILL_UNROLL_PARTLY _Pragma("GCC unroll 4")
+#endif
 
 namespace tokenmill::cpu::TOKENMILL_ISA {
 
