@@ -6,4 +6,4 @@ tokenmill_library(engine
   SOURCES engine.cpp engine_factory.cpp engine_loop.cpp generation.cpp kv_budget.cpp
           local_worker.cpp precision.cpp step_pacer.cpp
   PUBLIC tokenmill_models tokenmill_sampling tokenmill_scheduler
-  PRIVATE $<TARGET_NAME_IF_EXISTS:tokenmill_backend_cpu>)
+  PRIVATE tokenmill_backend_cpu)

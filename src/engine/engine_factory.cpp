@@ -110,8 +110,7 @@ std::unique_ptr<Engine> make_engine(const EngineOptions& options,
   const ModelConfig described = read_model_config(folder, options.hf_overrides);
   const Precision precision = choose_precision(options);
   const StepLimits wanted{choose_step_rows(options), choose_wanted_length(options, described)};
-  log::info("Compute: {}, {} thread{}", backend->description(), pool.size(),
-            pool.size() == 1 ? "" : "s");
+  log::info("Compute: {}", backend->description());
 
   auto [model, weight_format] =
       load_model(described, *backend, {precision.quantization, precision.narrow_to, wanted});

@@ -1,0 +1,182 @@
+// A request's tokens and logprobs must not depend on anything else that the engine is doing.
+
+#include <gtest/gtest.h>
+
+#include <bit>
+#include <random>
+#include <string>
+#include <tuple>
+
+#include "backend/cpu/cpu_backend.h"
+#include "base/log.h"
+#include "engine/engine_factory.h"
+#include "engine/options/options.h"
+#include "engine/outcome.h"
+
+namespace tokenmill {
+namespace {
+
+using Dtype = EngineOptions::Dtype;
+using Quantization = EngineOptions::Quantization;
+using KvDtype = EngineOptions::KvCacheDtype;
+
+struct Weights {
+  const char* name;
+  const char* model;
+  Quantization quantization = Quantization::none;
+  Dtype dtype = Dtype::automatic;
+};
+
+struct Cache {
+  const char* name;
+  KvDtype dtype;
+};
+
+// Each format on another checkpoint, which covers the families too.
+const Weights kWeights[] = {
+    {"f32", "tiny-llama-biased"},
+    {"f16", "tiny-llama-biased", Quantization::none, Dtype::float16},
+    {"bf16", "tiny-qwen3"},
+    {"int8", "tiny-qwen2-outliers", Quantization::int8},
+    {"mxfp6", "tiny-llama", Quantization::mxfp6},
+};
+
+const Cache kCaches[] = {{"f32", KvDtype::float32},
+                         {"f16", KvDtype::float16},
+                         {"bf16", KvDtype::bfloat16},
+                         {"mxint8", KvDtype::mxint8}};
+
+constexpr int kOutputs = 20;
+
+// Sixteen requests, greedy and seeded in turn. Some start with a part of the first one's prompt.
+std::vector<Request> make_requests(bool long_prompts) {
+  struct Shape {
+    int length;
+    int shared;
+  };
+  std::vector<Shape> shapes = {{70, 0}, {66, 64}, {48, 48}, {50, 17}, {1, 0},   {2, 0},
+                               {15, 0}, {16, 0},  {17, 0},  {31, 31}, {32, 32}, {33, 33},
+                               {5, 0},  {9, 0},   {12, 0},  {20, 0}};
+  if (long_prompts) {
+    shapes[0] = {560, 0};
+    shapes[1] = {540, 530};
+    shapes[2] = {500, 500};
+    shapes[3] = {300, 270};
+    shapes[4] = {245, 130};
+  }
+  std::mt19937 random(1);
+  std::vector<Request> requests(shapes.size());
+  for (size_t i = 0; i < requests.size(); ++i) {
+    Request& request = requests[i];
+    for (int position = 0; position < shapes[i].length; ++position) {
+      const auto fresh = static_cast<TokenId>(random() % 100);
+      request.prompt.push_back(position < shapes[i].shared ? requests[0].prompt[position] : fresh);
+    }
+    request.sampling = {.temperature = i % 2 == 0 ? 0 : 0.9,
+                        .top_p = i % 4 == 1 ? 0.9 : 1,
+                        .repetition_penalty = i % 3 == 0 ? 1.2 : 1,
+                        .seed = i,
+                        .max_tokens = kOutputs,
+                        .logprobs = 3};
+  }
+  requests[11].sampling.prompt_logprobs = 2;
+  return requests;
+}
+
+std::vector<uint32_t> bits_of(const RequestUpdate& outcome) {
+  std::vector<uint32_t> bits(outcome.tokens.begin(), outcome.tokens.end());
+  const auto append = [&](const TokenLogprob& entry) {
+    bits.push_back(entry.token);
+    bits.push_back(entry.rank);
+    bits.push_back(std::bit_cast<uint32_t>(entry.logprob));
+  };
+  for (const auto* list : {&outcome.logprobs, &outcome.prompt_logprobs}) {
+    for (const PositionLogprobs& position : *list) {
+      append(position.chosen);
+      for (const TokenLogprob& entry : position.top) append(entry);
+    }
+  }
+  return bits;
+}
+
+using Variant = std::tuple<std::string, Weights, Cache>;
+
+class BitIdentity : public testing::TestWithParam<Variant> {
+ protected:
+  BitIdentity() { log::set_level(log::Level::error); }
+
+  std::unique_ptr<Engine> start(ThreadPool& pool, EngineOptions options) const {
+    const auto& [isa, weights, cache] = GetParam();
+    options.dtype = weights.dtype;
+    options.quantization = weights.quantization;
+    options.kv_cache_dtype = cache.dtype;
+    options.max_model_len = longest;
+    if (!options.num_gpu_blocks_override)
+      options.num_gpu_blocks_override = 3000 / options.block_size;
+    return make_engine(options, std::string("tests/fixtures/models/") + weights.model, pool,
+                       size_t{1} << 30,
+                       make_cpu_backend(pool, {.isa = isa, .poison_unused_memory = true}));
+  }
+
+  void record_each_alone() {
+    const auto engine = start(one_thread, {.enable_prefix_caching = false});
+    for (const Request& request : requests) {
+      const RequestUpdate outcome = run_all(*engine, {request})[0];
+      ASSERT_EQ(outcome.tokens.size(), kOutputs) << outcome.error;
+      alone.push_back(bits_of(outcome));
+    }
+  }
+
+  EngineStatistics expect_the_same(const char* setting, Engine& engine) {
+    const std::vector<RequestUpdate> outcomes = run_all(engine, requests);
+    for (size_t i = 0; i < outcomes.size(); ++i) {
+      EXPECT_TRUE(bits_of(outcomes[i]) == alone[i])
+          << setting << ": request " << i << " differs " << outcomes[i].error;
+    }
+    return engine.statistics();
+  }
+
+  // The plain-loop kernels are slow, so they get long prompts in only one cache format.
+  const bool long_prompts = !std::get<0>(GetParam()).starts_with("portable") ||
+                            std::get<2>(GetParam()).dtype == KvDtype::mxint8;
+  const std::vector<Request> requests = make_requests(long_prompts);
+  const int longest = static_cast<int>(requests[0].prompt.size()) + kOutputs;
+  std::vector<std::vector<uint32_t>> alone;
+  ThreadPool one_thread{1};
+  ThreadPool two_threads{2};
+};
+
+TEST_P(BitIdentity, HoldsInEverySetting) {
+  ASSERT_NO_FATAL_FAILURE(record_each_alone());
+
+  const auto crowded = start(two_threads, {});
+  const uint64_t shared = expect_the_same("among 15 others", *crowded).prefix_cache_hits;
+  EXPECT_GT(shared, 0);
+  EXPECT_GT(expect_the_same("on cache hits", *crowded).prefix_cache_hits, 2 * shared);
+
+  expect_the_same(
+      "in small chunks and large pages",
+      *start(one_thread, {.max_num_seqs = 5, .max_num_batched_tokens = 7, .block_size = 48}));
+  expect_the_same("in odd chunks and the largest pages",
+                  *start(two_threads, {.max_num_batched_tokens = 101, .block_size = 256}));
+
+  for (const bool caching : {true, false}) {
+    const auto tight =
+        start(caching ? two_threads : one_thread,
+              {.enable_prefix_caching = caching, .num_gpu_blocks_override = longest / 16 + 2});
+    EXPECT_GT(expect_the_same("after preemption", *tight).preemptions, 0);
+  }
+}
+
+std::string name_of_variant(const testing::TestParamInfo<Variant>& info) {
+  const auto& [isa, weights, cache] = info.param;
+  return isa + "_" + weights.name + "_weights_" + cache.name + "_cache";
+}
+
+INSTANTIATE_TEST_SUITE_P(, BitIdentity,
+                         testing::Combine(testing::ValuesIn(supported_isas()),
+                                          testing::ValuesIn(kWeights), testing::ValuesIn(kCaches)),
+                         name_of_variant);
+
+}  // namespace
+}  // namespace tokenmill

@@ -1,0 +1,86 @@
+#include "engine/engine_factory.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "base/error.h"
+#include "engine/options/options.h"
+#include "engine/outcome.h"
+#include "engine/precision.h"
+
+namespace tokenmill {
+namespace {
+
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+class EngineFactory : public testing::Test {
+ protected:
+  std::unique_ptr<Engine> start(const EngineOptions& options) {
+    return make_engine(options, "tests/fixtures/models/tiny-llama", pool, size_t{1} << 30);
+  }
+
+  EngineConfig config(const EngineOptions& options) { return start(options)->config(); }
+
+  ThreadPool pool{1};
+};
+
+TEST_F(EngineFactory, TheContextLengthFollowsTheModelAndTheCache) {
+  EXPECT_EQ(config({}).max_model_len, 4096);
+  EXPECT_EQ(config({.max_model_len = EngineOptions::kFitMemory}).max_model_len, 4096);
+  EXPECT_EQ(config({.num_gpu_blocks_override = 8}).max_model_len, 128);
+  EXPECT_EQ(config({.max_model_len = 5000, .allow_long_max_model_len = true}).max_model_len, 5000);
+  EXPECT_THAT([&] { start({.max_model_len = 5000}); },
+              ThrowsMessage<Error>(HasSubstr("VLLM_ALLOW_LONG_MAX_MODEL_LEN")));
+  EXPECT_THAT(([&] { start({.max_model_len = 512, .num_gpu_blocks_override = 8}); }),
+              ThrowsMessage<Error>(HasSubstr("128 tokens")));
+}
+
+TEST_F(EngineFactory, BatchedTokensAreAnUpperBound) {
+  EXPECT_EQ(config({}).scheduler.max_step_rows, 512);
+  EXPECT_EQ(config({.max_num_batched_tokens = 8192}).scheduler.max_step_rows, 512);
+  EXPECT_EQ(config({.max_num_seqs = 1000}).scheduler.max_step_rows, 1000);
+  const SchedulerConfig small = config({.max_num_batched_tokens = 40}).scheduler;
+  EXPECT_EQ(small.max_step_rows, 40);
+  EXPECT_EQ(small.max_sequences, 40);
+}
+
+TEST_F(EngineFactory, BlockSizesRoundUpToWholePages) {
+  EXPECT_EQ(config({.block_size = 1}).scheduler.page_tokens, 16);
+  EXPECT_EQ(config({.block_size = 17}).scheduler.page_tokens, 32);
+  EXPECT_EQ(config({.block_size = 256}).scheduler.page_tokens, 256);
+}
+
+TEST_F(EngineFactory, EveryDtypeGivesNearlyTheSameLogprobs) {
+  using enum EngineOptions::Dtype;
+  const auto score = [&](EngineOptions::Dtype dtype) {
+    const Request request{{5, 6, 7, 8}, {.max_tokens = 0, .prompt_logprobs = 0}};
+    return run_all(*start({.dtype = dtype}), {request})[0].prompt_logprobs.at(2).chosen.logprob;
+  };
+  const float exact = score(float32);
+  for (const auto dtype : {automatic, float16, bfloat16}) {
+    EXPECT_NEAR(score(dtype), exact, 0.05);
+    EXPECT_NE(score(dtype), exact);
+  }
+}
+
+TEST(Precision, TheDtypeSetsTheCacheFormatUnlessThatHasItsOwnFlag) {
+  using Options = EngineOptions;
+  const Precision automatic = choose_precision({});
+  EXPECT_TRUE(!automatic.narrow_to && !automatic.kv_format && automatic.allow_bf16_inputs);
+
+  const Precision half = choose_precision({.dtype = Options::Dtype::float16});
+  EXPECT_EQ(half.narrow_to, FloatType::f16);
+  EXPECT_EQ(half.kv_format, KvFormat::f16);
+  EXPECT_FALSE(half.allow_bf16_inputs);
+
+  const Precision mixed = choose_precision({.dtype = Options::Dtype::float32,
+                                            .quantization = Options::Quantization::mxfp6,
+                                            .kv_cache_dtype = Options::KvCacheDtype::mxint8});
+  EXPECT_EQ(mixed.quantization, WeightFormat::mxfp6);
+  EXPECT_EQ(mixed.kv_format, KvFormat::mxint8);
+  EXPECT_FALSE(mixed.allow_bf16_inputs);
+}
+
+}  // namespace
+}  // namespace tokenmill
