@@ -1,0 +1,69 @@
+#include "cli/loading.h"
+
+#include <future>
+#include <thread>
+#include <utility>
+
+#include "base/resources.h"
+#include "checkpoint/hub/model_source.h"
+#include "engine/engine_factory.h"
+#include "models/registry.h"
+
+namespace tokenmill {
+namespace {
+
+ModelSource open_source(const SourceOptions& options, const std::string& name,
+                        const std::string& revision) {
+  return ModelSource(
+      name,
+      {.revision = revision, .download_dir = options.download_dir, .token = options.hf_token});
+}
+
+std::filesystem::path fetch_tokenizer(const SourceOptions& options, ModelSource& model) {
+  const std::string& name = options.tokenizer.empty() ? options.model : options.tokenizer;
+  if (name == options.model && options.tokenizer_revision.empty()) return model.fetch_tokenizer();
+  return open_source(options, name, options.tokenizer_revision).fetch_tokenizer();
+}
+
+// Refuses a model that cannot be served before its weights are downloaded.
+void check_config(const EngineOptions& options, const std::filesystem::path& folder) {
+  const ModelConfig config = read_model_config(folder, options.hf_overrides);
+  if (options.max_model_len > 0) {
+    choose_max_length(config, options.max_model_len, options.allow_long_max_model_len);
+  }
+}
+
+// Unlike that of std::async, this future does not wait for its thread when it is destroyed.
+template <class Task>
+auto start_detached(Task task) {
+  std::packaged_task<decltype(task())()> packaged(std::move(task));
+  auto result = packaged.get_future();
+  std::thread(std::move(packaged)).detach();
+  return result;
+}
+
+}  // namespace
+
+ModelParts load_model_parts(const Options& options) {
+  const EngineOptions& engine = options.engine;
+  const std::string& root = options.process.system_root;
+  const ThreadChoice threads = choose_threads(read_cpu_limits(root), engine.threads,
+                                              engine.threads_bind, engine.omp_num_threads);
+
+  ModelSource source = open_source(options.source, options.source.model, options.source.revision);
+  const std::filesystem::path folder = source.fetch_config();
+  check_config(engine, folder);
+  GenerationDefaults defaults = read_generation_defaults(options.frontend, folder);
+  const std::filesystem::path tokenizer_folder = fetch_tokenizer(options.source, source);
+
+  auto compute = start_detached([engine, root, threads, source = std::move(source)]() mutable {
+    const std::filesystem::path weights = source.fetch_weights();
+    EngineWithThreads made{std::make_unique<ThreadPool>(threads.threads, threads.cpus)};
+    made.engine = make_engine(engine, weights, *made.pool, usable_memory(root));
+    return made;
+  });
+  Prompter prompter(options.frontend, tokenizer_folder);
+  return {std::move(prompter), std::move(defaults), compute.get()};
+}
+
+}  // namespace tokenmill

@@ -1,0 +1,100 @@
+#include "cli/serve.h"
+
+#include <arpa/inet.h>
+#include <sys/resource.h>
+
+#include <chrono>
+#include <cstdlib>
+#include <utility>
+
+#include "base/log.h"
+#include "cli/commands.h"
+#include "cli/loading.h"
+#include "cli/shutdown.h"
+#include "engine/engine_loop.h"
+#include "engine/options/command_line.h"
+#include "engine/options/help.h"
+#include "frontend/served_model.h"
+#include "server/server.h"
+
+namespace tokenmill {
+namespace {
+
+constexpr std::string_view kUsage =
+    "Usage: tokenmill serve MODEL [OPTIONS]\n\n"
+    "Serves a model through the OpenAI API. Options are spelled as for vLLM.\n"
+    "Names in capitals are environment variables.\n";
+
+// Nothing if it printed help instead.
+std::optional<options::Resolved> read_arguments(std::span<const std::string> arguments) {
+  try {
+    const auto topic = options::help_topic(arguments);
+    if (!topic) return options::parse_command_line(arguments, std::getenv);
+    if (*topic == "markdown") {
+      fmt::print("{}", options::markdown_help());
+    } else {
+      fmt::print("{}{}", kUsage, options::terminal_help(*topic));
+    }
+    return std::nullopt;
+  } catch (const Error& error) {
+    throw UsageError("{}", error.what());
+  }
+}
+
+// Each connection takes a descriptor, and the usual soft limit is only 1,024.
+void raise_open_file_limit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+[[noreturn]] void run_server(const Options& options, Shutdown& shutdown) {
+  const auto started = std::chrono::steady_clock::now();
+  auto server = std::make_unique<Server>(options.server);
+  log::info("tokenmill {} is loading {}", TOKENMILL_VERSION, options.source.model);
+  ModelParts parts = load_model_parts(options);
+
+  EngineLoop loop(
+      *parts.compute.engine, *parts.compute.pool,
+      {.max_queued_requests = options.engine.max_num_queued_reqs,
+       .stall_timeout = std::chrono::ceil<std::chrono::milliseconds>(options.engine.stall_timeout),
+       .on_failure = [&](const std::string&) { shutdown.fail(); }});
+  ServedModel model(options, std::move(parts.prompter), std::move(parts.defaults), loop);
+  shutdown.begin_serving();
+  server->start(model);
+  if (is_open_to_network(options.server)) {
+    log::warning(
+        "Anyone who can reach this machine can use the server: "
+        "set --api-key, or --host 127.0.0.1");
+  }
+  log::info("Serving {} at {} (started in {:.1f} s)", model.names().front(), server->url(),
+            Seconds(std::chrono::steady_clock::now() - started).count());
+
+  shutdown.wait();
+  server->stop();
+  server.reset();  // Removes its socket file.
+  leave(shutdown.failed() ? kFailureStatus : 0);
+}
+
+}  // namespace
+
+int serve(std::span<const std::string> arguments) {
+  Shutdown shutdown;
+  const auto resolved = read_arguments(arguments);
+  if (!resolved) return 0;
+  log::set_level(resolved->options.process.log_level);
+  for (const std::string& note : resolved->notes) log::info("{}", note);
+  raise_open_file_limit();
+  run_server(resolved->options, shutdown);
+}
+
+bool is_open_to_network(const ServerOptions& options) {
+  if (!options.api_keys.empty() || !options.uds.empty()) return false;
+  const std::string& host = options.host;
+  in_addr address{};
+  if (inet_pton(AF_INET, host.c_str(), &address) == 1) return ntohl(address.s_addr) >> 24 != 127;
+  return host != "localhost" && host != "::1" && host != "[::1]";
+}
+
+}  // namespace tokenmill

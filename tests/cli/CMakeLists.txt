@@ -1,0 +1,3 @@
+tokenmill_test(cli
+  SOURCES serve_test.cpp
+  LIBRARIES tokenmill_cli)
