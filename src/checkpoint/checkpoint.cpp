@@ -91,7 +91,7 @@ Checkpoint::Checkpoint(fs::path folder) : folder_(std::move(folder)) {
     throw Error("{} has no weights: model.safetensors is missing", folder_.string());
   }
   for (const fs::path& path : paths) {
-    for (StoredTensor& tensor : map_file(path)) add(std::move(tensor));
+    for (const StoredTensor& tensor : map_file(path)) add(tensor);
   }
 }
 
@@ -133,10 +133,10 @@ std::vector<StoredTensor> Checkpoint::map_file(const fs::path& path) {
   }
 }
 
-void Checkpoint::add(StoredTensor tensor) {
-  const std::string name = tensor.name;
-  if (!tensors_.try_emplace(name, std::move(tensor)).second) {
-    throw Error("{}: tensor {} is in more than one safetensors file", folder_.string(), name);
+void Checkpoint::add(const StoredTensor& tensor) {
+  if (!tensors_.emplace(tensor.name, tensor).second) {
+    throw Error("{}: tensor {} is in more than one safetensors file", folder_.string(),
+                tensor.name);
   }
 }
 
@@ -145,9 +145,9 @@ void Checkpoint::add_indexed_shards(const fs::path& index) {
   std::set<std::string> files;
   for (const auto& [name, file] : file_of) files.insert(file);
   for (const std::string& file : files) {
-    for (StoredTensor& tensor : map_file(folder_ / file)) {
+    for (const StoredTensor& tensor : map_file(folder_ / file)) {
       const auto listed = file_of.find(tensor.name);
-      if (listed == file_of.end() || listed->second == file) add(std::move(tensor));
+      if (listed == file_of.end() || listed->second == file) add(tensor);
     }
   }
   for (const auto& [name, file] : file_of) {

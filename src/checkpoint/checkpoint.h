@@ -39,7 +39,7 @@ class Checkpoint {
 
  private:
   std::vector<StoredTensor> map_file(const std::filesystem::path& path);
-  void add(StoredTensor tensor);
+  void add(const StoredTensor& tensor);
   void add_indexed_shards(const std::filesystem::path& index);
   StoredTensor take(const std::string& name, const std::vector<uint64_t>& shape);
 

@@ -1,0 +1,2 @@
+add_executable(write_logits write_logits.cpp)
+target_link_libraries(write_logits PRIVATE tokenmill_models tokenmill_backend_cpu)
