@@ -73,12 +73,24 @@ void Retries::wait_or_give_up(const PassingError& error, std::string_view action
 HubClient::HubClient(const Settings& settings, std::string repository)
     : settings_(settings), repository_(std::move(repository)), http_(settings) {}
 
-RemoteFile HubClient::look_up(const std::string& revision, const std::string& name,
+std::string HubClient::find_commit(const std::string& revision, const std::string& name,
+                                   Patience patience) {
+  return ask(revision, name, Goal::commit, patience).commit;
+}
+
+RemoteFile HubClient::look_up(const std::string& commit, const std::string& name,
                               Patience patience) {
-  if (patience == Patience::brief) return look_up_once(revision, name, kBriefTimeout);
+  RemoteFile file = ask(commit, name, Goal::file, patience);
+  file.commit = commit;
+  return file;
+}
+
+RemoteFile HubClient::ask(const std::string& revision, const std::string& name, Goal goal,
+                          Patience patience) {
+  if (patience == Patience::brief) return ask_once(revision, name, goal, kBriefTimeout);
   for (Retries retries;;) {
     try {
-      return look_up_once(revision, name, settings_.lookup_timeout);
+      return ask_once(revision, name, goal, settings_.lookup_timeout);
     } catch (const PassingError& error) {
       retries.wait_or_give_up(error,
                               fmt::format("reach {} for {}", settings_.endpoint, repository_));
@@ -86,11 +98,11 @@ RemoteFile HubClient::look_up(const std::string& revision, const std::string& na
   }
 }
 
-RemoteFile HubClient::look_up_once(const std::string& revision, const std::string& name,
-                                   std::chrono::milliseconds timeout) {
+RemoteFile HubClient::ask_once(const std::string& revision, const std::string& name, Goal goal,
+                               std::chrono::milliseconds timeout) {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point deadline = Clock::now() + timeout;
-  RemoteFile file{.name = name, .commit = is_commit(revision) ? revision : ""};
+  RemoteFile file{.name = name};
   std::string url = url_of(revision, name);
   for (int hops = 0; hops <= kMaxRedirects; ++hops) {
     const Response response =
@@ -100,13 +112,15 @@ RemoteFile HubClient::look_up_once(const std::string& revision, const std::strin
     if (response.status == 404 && (code.empty() || code == "EntryNotFound")) return file;
     if (response.status != 200 && response.redirect.empty()) throw_refusal(response, revision);
 
-    file.exists = !file.commit.empty() && !file.etag.empty();
-    if (file.exists && (file.size || response.status == 200)) return file;
+    const bool is_described = !file.etag.empty() && (file.size || response.status == 200);
+    if (goal == Goal::commit ? !file.commit.empty() : is_described) {
+      file.exists = true;
+      return file;
+    }
     if (response.status == 200) {
       throw Error("{} does not answer as a Hugging Face Hub does: it gave no commit or ETag for {}",
                   settings_.endpoint, name);
     }
-    file.exists = false;
     url = response.redirect;
   }
   throw Error("{} redirects too many times for {}", settings_.endpoint, name);

@@ -14,8 +14,8 @@ namespace tokenmill::hub {
 struct RemoteFile {
   std::string name;
   bool exists = false;
-  std::string commit;  // Mirrors leave it out for a file that does not exist.
-  std::string etag;    // Safe as a file name. On the Hub itself, a hash of the contents.
+  std::string commit;
+  std::string etag;  // Safe as a file name. On the Hub itself, a hash of the contents.
   std::optional<uint64_t> size;
 };
 
@@ -45,15 +45,22 @@ class HubClient {
   // `settings` must outlive this.
   HubClient(const Settings& settings, std::string repository);
 
-  RemoteFile look_up(const std::string& revision, const std::string& name, Patience patience);
+  // The commit that `revision` names, found by asking about one file. Empty if a mirror lacks it.
+  std::string find_commit(const std::string& revision, const std::string& name, Patience patience);
+
+  RemoteFile look_up(const std::string& commit, const std::string& name, Patience patience);
 
   // One try at the bytes from `offset` on. Throws PassingError if another may succeed.
   void read(const RemoteFile& file, uint64_t offset, const FileSink& sink);
 
  private:
+  enum class Goal { commit, file };
+
   std::string url_of(const std::string& revision, const std::string& name) const;
-  RemoteFile look_up_once(const std::string& revision, const std::string& name,
-                          std::chrono::milliseconds timeout);
+  RemoteFile ask(const std::string& revision, const std::string& name, Goal goal,
+                 Patience patience);
+  RemoteFile ask_once(const std::string& revision, const std::string& name, Goal goal,
+                      std::chrono::milliseconds timeout);
   [[noreturn]] void throw_refusal(const Response& response, const std::string& revision) const;
 
   const Settings& settings_;

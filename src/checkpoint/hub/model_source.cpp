@@ -125,7 +125,7 @@ class ModelSource::Repository {
 
   std::string ask_for_commit(Patience patience) {
     for (const char* name : {kConfig, kTokenizer}) {
-      std::string commit = client_.look_up(revision_, name, patience).commit;
+      std::string commit = client_.find_commit(revision_, name, patience);
       if (!commit.empty()) return commit;
     }
     throw Error("{} is neither a local folder nor a model on {} with a revision '{}'", name_,
