@@ -1,0 +1,188 @@
+// Prints each kernel's share of this machine's memory and arithmetic ceilings.
+
+#include <random>
+
+#include "ceilings.h"
+#include "machine.h"
+#include "timing.h"
+
+namespace tokenmill::bench {
+namespace {
+
+constexpr int kMaxRows = 512;
+constexpr int kRuns = 5;
+// Weights and pages are cycled through this much memory, so that no cache holds them.
+constexpr size_t kColdBytes = size_t{400} << 20;
+
+class RandomMatrix {
+ public:
+  RandomMatrix(int rows, int columns) : columns_(columns), values_(size_t{1} * rows * columns) {
+    std::minstd_rand random(1);
+    std::uniform_real_distribution<float> uniform(-1, 1);
+    for (float& value : values_) value = uniform(random);
+  }
+
+  MatrixSource source(WeightFormat format = WeightFormat::f32) const {
+    return {.parts = {{FloatType::f32, static_cast<int>(values_.size() / columns_), columns_,
+                       reinterpret_cast<const std::byte*>(values_.data())}},
+            .format = format};
+  }
+
+ private:
+  int columns_;
+  std::vector<float> values_;
+};
+
+struct Bench {
+  ThreadPool& pool;
+  std::string isa;
+  Ceilings ceilings;
+
+  void report(std::string_view name, double seconds, double bytes, double operations,
+              double peak) const {
+    fmt::print("{:<52} {:6.1f} GB/s {:4.0f}%  {:6.0f} GOPS {:4.0f}%\n", name, bytes / seconds / 1e9,
+               100 * bytes / seconds / ceilings.read_bytes_per_second, operations / seconds / 1e9,
+               100 * operations / seconds / peak);
+  }
+
+  template <class Format>
+  double peak_of(Format format) const {
+    if (format == Format::bf16) return ceilings.bf16_ops_per_second;
+    const bool is_float = format == Format::f32 || format == Format::f16;
+    return is_float ? ceilings.float_ops_per_second : ceilings.int8_ops_per_second;
+  }
+};
+
+void time_linear(const Bench& bench, WeightFormat format, int outputs, int inputs,
+                 const std::vector<int>& row_counts) {
+  const auto backend = make_cpu_backend(bench.pool, {bench.isa});
+  const RandomMatrix weights(outputs, inputs);
+  std::vector<std::unique_ptr<Matrix>> copies;
+  while (backend->memory_use().weights < kColdBytes) {
+    copies.push_back(backend->load_matrix(weights.source(format)));
+  }
+  const double bytes_each = 1.0 * backend->memory_use().weights / copies.size();
+  const auto table = backend->load_matrix(RandomMatrix(256, inputs).source());
+  const auto in = backend->make_activations(kMaxRows, inputs);
+  const auto out = backend->make_activations(kMaxRows, outputs);
+  const auto cache = backend->make_cache({{1, 1, 1, 32}}, kMaxRows, {kMaxRows, kMaxRows});
+  size_t next = 0;
+  for (const int rows : row_counts) {
+    StepPlan plan;
+    add_sequence(plan, 0, rows);
+    backend->begin_step(plan, *cache);
+    backend->embed(*table, *in);
+    const size_t products = divide_up(copies.size(), divide_up(rows, 8));
+    const double seconds = best_seconds(kRuns * 3, [&] {
+      for (size_t i = 0; i < products; ++i) {
+        backend->linear(*in, {}, *copies[next++ % copies.size()], Write::replace, *out);
+      }
+    });
+    bench.report(fmt::format("linear {} {}x{}, {} rows", name_of(format), outputs, inputs, rows),
+                 seconds / products, bytes_each, 2.0 * rows * outputs * inputs,
+                 bench.peak_of(format));
+  }
+}
+
+struct AttentionCase {
+  std::string_view name;
+  int sequences;
+  int rows;  // Of each sequence, at its end.
+  int length;
+  int shared;
+};
+
+void time_attention(const Bench& bench, KvFormat format, CacheShape shape,
+                    const AttentionCase& step) {
+  const auto backend = make_cpu_backend(bench.pool, {bench.isa});
+  const int pages_each = step.length / kPageTokenMultiple;
+  const int shared_pages = step.shared / kPageTokenMultiple;
+  shape.layers = 1;
+  const double layer_bytes = 1.0 * backend->page_bytes({shape, format}) *
+                             (step.sequences * (pages_each - shared_pages) + shared_pages);
+  shape.layers = std::clamp<int>(kColdBytes / layer_bytes / step.rows, 2, 200);
+  const int width = (shape.query_heads + 2 * shape.kv_heads) * shape.head_width;
+  const auto table = backend->load_matrix(RandomMatrix(256, width).source());
+  const auto frequencies = backend->load_vector(std::vector<float>(shape.head_width / 2, 0.01F));
+  const auto qkv = backend->make_activations(kMaxRows, width);
+  const auto angles = backend->make_activations(kMaxRows, shape.head_width);
+  const auto out = backend->make_activations(kMaxRows, shape.query_heads * shape.head_width);
+  const auto cache =
+      backend->make_cache({shape, format}, step.sequences * pages_each, {kMaxRows, step.length});
+  const auto start_step = [&](int first_position, int rows) {
+    StepPlan plan;
+    for (int i = 0; i < step.sequences; ++i) {
+      add_sequence(plan, first_position, rows, i * pages_each, shared_pages);
+      if (first_position < step.shared) break;
+    }
+    backend->begin_step(plan, *cache);
+    backend->embed(*table, *qkv);
+    backend->rotary_angles(*frequencies, 1, *angles);
+    return plan;
+  };
+  const auto attend_all = [&] {
+    for (int layer = 0; layer < shape.layers; ++layer) {
+      backend->attend(*qkv, *angles, {layer, 0.125F}, *out);
+    }
+  };
+  // One token at the start of each page is enough to make the page resident and finite.
+  for (int position = 0; position < step.length; position += kPageTokenMultiple) {
+    const StepPlan plan = start_step(position, 1);
+    attend_all();
+  }
+  const StepPlan plan = start_step(step.length - step.rows, step.rows);
+  const double seconds = best_seconds(kRuns * 3, attend_all) / shape.layers;
+  const double pairs = 1.0 * step.sequences * step.rows * (step.length - step.rows / 2);
+  bench.report(fmt::format("attention {} {}/{}x{}, {}", name_of(format), shape.query_heads,
+                           shape.kv_heads, shape.head_width, step.name),
+               seconds, layer_bytes, 4 * pairs * shape.query_heads * shape.head_width,
+               bench.peak_of(format));
+}
+
+int run(int argc, char** argv) {
+  CLI::App app("Times the CPU kernels against this machine's ceilings");
+  MachineOptions machine(app);
+  std::vector weight_formats = {WeightFormat::bf16, WeightFormat::int8, WeightFormat::mxfp6};
+  std::vector kv_formats = {KvFormat::f16, KvFormat::bf16, KvFormat::mxint8};
+  std::vector row_counts = {1, 4, 16, 64, kMaxRows};
+  std::string only;
+  app.add_option("--weights", weight_formats)
+      ->transform(CLI::CheckedTransformer(by_name(kWeightFormats)));
+  app.add_option("--kv", kv_formats)->transform(CLI::CheckedTransformer(by_name(kKvFormats)));
+  app.add_option("--rows", row_counts)->check(CLI::Range(1, kMaxRows));
+  app.add_option("--only", only)->check(CLI::IsMember({"linear", "attention"}));
+  CLI11_PARSE(app, argc, argv);
+  if (only == "linear") kv_formats.clear();
+  if (only == "attention") weight_formats.clear();
+
+  ThreadPool pool(machine.threads);
+  const Bench bench{pool, machine.isa, measure_ceilings(pool, machine.isa)};
+  // The shapes are those of SmolLM2-135M and SmolLM2-1.7B.
+  for (const WeightFormat format : weight_formats) {
+    for (const auto& [outputs, inputs] : {std::pair{3072, 576}, {6144, 2048}, {2048, 8192}}) {
+      time_linear(bench, format, outputs, inputs, row_counts);
+    }
+  }
+  for (const KvFormat format : kv_formats) {
+    for (const CacheShape& shape : {CacheShape{0, 9, 3, 64}, CacheShape{0, 32, 32, 64}}) {
+      for (const AttentionCase& step : {AttentionCase{"1 stream at 2048", 1, 1, 2048, 0},
+                                        {"16 streams at 192", 16, 1, 192, 0},
+                                        {"16 sharing 2048", 16, 1, 2112, 2048},
+                                        {"prefill to 512", 1, kMaxRows, 512, 0},
+                                        {"prefill at 2048", 1, kMaxRows, 2048, 0}}) {
+        time_attention(bench, format, shape, step);
+      }
+    }
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace tokenmill::bench
+
+int main(int argc, char** argv) try {
+  return tokenmill::bench::run(argc, argv);
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}
