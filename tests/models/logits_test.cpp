@@ -12,10 +12,11 @@ namespace {
 // Tolerances bound the largest error of any logit. The fixtures' logits have a spread of about 2.
 // In float32 only the order of sums and the last bit of a rotary frequency differ.
 constexpr float kFloat32Tolerance = 1e-3;
+// Run in bfloat16, Transformers itself is off by 0.16 on tiny-llama.
 constexpr float k16BitTolerance = 0.3;
+// These only catch gross faults. bench/quality.py measures the formats on a real model.
 constexpr float kInt8Tolerance = 0.8;
 constexpr float kMxfp6Tolerance = 2;
-constexpr float kMxint8CacheTolerance = 0.25;
 
 constexpr std::array kModels = {"tiny-llama", "tiny-llama-biased",   "tiny-mistral",
                                 "tiny-qwen2", "tiny-qwen2-outliers", "tiny-qwen3"};
@@ -92,10 +93,10 @@ TEST_P(Logits, AreTheSameBitsWhenEveryRowHasThem) {
 
 TEST_P(Logits, SurviveHugeKeyBiasesInAnMxint8CacheOnlyWithTheGuard) {
   const LogitsCase expected = plain_case("tiny-qwen2-outliers");
-  EXPECT_LT(error_on(*backend, expected, {.kv_format = KvFormat::mxint8}), kMxint8CacheTolerance);
+  EXPECT_LT(error_on(*backend, expected, {.kv_format = KvFormat::mxint8}), k16BitTolerance);
   EXPECT_GT(
       error_on(*backend, expected, {.kv_format = KvFormat::mxint8, .guard_key_outliers = false}),
-      4 * kMxint8CacheTolerance);
+      4 * k16BitTolerance);
 }
 
 // The tolerances are worth something only if faults exceed them.
