@@ -51,7 +51,8 @@ void check_stops(const std::vector<std::string>& stops) {
   throw InvalidRequest(field, "{}", error.what());
 }
 
-void log_request(const GenerationRequest& request, const std::vector<Request>& choices) {
+void log_request(const GenerationRequest& request, const std::vector<Request>& choices,
+                 int max_characters) {
   for (size_t i = 0; i < choices.size(); i += request.choices_per_prompt) {
     const SamplingParams& sampling = choices[i].sampling;
     log::info(
@@ -61,7 +62,8 @@ void log_request(const GenerationRequest& request, const std::vector<Request>& c
         sampling.temperature, sampling.top_p, sampling.top_k, request.stream);
   }
   for (const Prompt& prompt : request.prompts) {
-    if (prompt.text) log::debug("Request {} has the prompt: {}", request.id, *prompt.text);
+    if (!prompt.text) continue;
+    log::debug("Request {} has the prompt: {:.{}}", request.id, *prompt.text, max_characters);
   }
 }
 
@@ -117,7 +119,9 @@ ServedModel::Cancel ServedModel::generate(GenerationRequest request,
   add_end_tokens(request.sampling);
   if (request.sampling.allowed_token_ids) remove_repeats(*request.sampling.allowed_token_ids);
   std::vector<Request> choices = plan_choices(request);
-  if (options_.enable_log_requests) log_request(request, choices);
+  if (options_.enable_log_requests) {
+    log_request(request, choices, options_.max_log_len.value_or(INT32_MAX));
+  }
 
   const RunningRequest::Context context{.engine = engine_,
                                         .tokenizer = prompter_.tokenizer(),

@@ -81,6 +81,7 @@ struct FrontendOptions {
   std::string generation_config = "auto";  // Or "vllm" for none, or a folder.
   std::string override_generation_config = "{}";
   bool enable_log_requests = false;
+  std::optional<int> max_log_len;  // Characters of a logged prompt.
   bool disable_log_stats = false;
   int stream_interval = 1;  // Tokens per streamed chunk.
   bool return_tokens_as_token_ids = false;

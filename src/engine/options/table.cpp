@@ -281,7 +281,9 @@ Rows http() {
 Rows logging() {
   return {
       works("--enable-log-requests", boolean(), field(&FrontendOptions::enable_log_requests),
-            "Log each request as it arrives."),
+            "Log each request as it arrives, and at level debug its prompt too."),
+      works("--max-log-len", integer(), field(&FrontendOptions::max_log_len),
+            "The most characters of a prompt to log."),
       works("--disable-log-requests", boolean(), {store_no_request_log},
             "The opposite of --enable-log-requests.", older),
       works("--disable-log-stats", boolean(), field(&FrontendOptions::disable_log_stats),
@@ -351,7 +353,6 @@ Rows without_meaning() {
       ignored("--uvicorn-log-level", text(), kNoPython),
       ignored("--disable-fastapi-docs", boolean(), kNoPython),
       ignored("--enable-prompt-tokens-details", boolean(), "usage always counts cached tokens"),
-      ignored("--max-log-len", integer(), "prompts are never logged"),
       ignored("--additional-config", json_object(), kNoPlugins),
       ignored("VLLM_PLUGINS VLLM_VERSION VLLM_QAIC_NUM_CORES VLLM_ASCEND_LAZY_INIT USE_ACLGRAPH "
               "INFER_MODE CPU_AFFINITY_CONF PYTORCH_NPU_ALLOC_CONF HCCL_OP_EXPANSION_MODE "
