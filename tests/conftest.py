@@ -1,5 +1,7 @@
 import contextlib
+import json
 import os
+import shutil
 
 import pytest
 
@@ -24,6 +26,19 @@ def start_server():
             return servers.enter_context(server)
 
         yield start
+
+
+@pytest.fixture
+def copy_model(tmp_path):
+    """Copies the tiny Llama. Keywords replace keys of its config.json."""
+
+    def copy(**changes):
+        folder = shutil.copytree(TINY_LLAMA, tmp_path / "model")
+        config = json.loads((folder / "config.json").read_text())
+        (folder / "config.json").write_text(json.dumps(config | changes))
+        return folder
+
+    return copy
 
 
 @pytest.fixture(scope="session")

@@ -24,6 +24,7 @@ checking_packages=(
   libgmock-dev
   libgtest-dev
   librapidcheck-dev
+  procps
   python3-venv
   shellcheck
 )

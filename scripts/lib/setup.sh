@@ -37,10 +37,12 @@ has_apt() { command -v apt-get >/dev/null && command -v dpkg-query >/dev/null; }
 # Prints those of its arguments, such as 'a | b (>= 2)', that no installed package satisfies.
 missing_packages() {
   local -A installed
-  local state name version requirement alternative
+  local names state name version requirement alternative
+  mapfile -t names < <(printf '%s\n' "$@" | tr '|' '\n' | sed 's/(.*//; s/ //g')
   while read -r state name version; do
     if [[ $state == installed ]]; then installed[$name]=$version; fi
-  done < <(dpkg-query --show --showformat '${db:Status-Status} ${Package} ${Version}\n')
+  done < <(dpkg-query --show --showformat '${db:Status-Status} ${Package} ${Version}\n' \
+    "${names[@]}" 2>/dev/null)
 
   for requirement; do
     while read -r -d '|' alternative; do
