@@ -1,6 +1,7 @@
 #include "frontend/generation_defaults.h"
 
 #include "base/json.h"
+#include "base/log.h"
 #include "frontend/json_fields.h"
 
 namespace tokenmill {
@@ -47,6 +48,23 @@ std::vector<TokenId> read_eos_tokens(const fs::path& file) {
   return tokens;
 }
 
+// They are a common reason for replies that differ from another server's.
+void log_changes(const GenerationDefaults& defaults) {
+  const SamplingParams usual;
+  const SamplingParams& ours = defaults.sampling;
+  std::string changes;
+  const auto note = [&changes](const char* name, auto value, auto usual_value) {
+    if (value != usual_value) changes += fmt::format(" {}={}", name, value);
+  };
+  note("temperature", ours.temperature, usual.temperature);
+  note("top_p", ours.top_p, usual.top_p);
+  note("top_k", ours.top_k, usual.top_k);
+  note("min_p", ours.min_p, usual.min_p);
+  note("repetition_penalty", ours.repetition_penalty, usual.repetition_penalty);
+  note("max_new_tokens", defaults.max_new_tokens.value_or(0), 0);
+  if (!changes.empty()) log::info("Request defaults (see --generation-config):{}", changes);
+}
+
 }  // namespace
 
 GenerationDefaults read_generation_defaults(const FrontendOptions& options,
@@ -71,6 +89,7 @@ GenerationDefaults read_generation_defaults(const FrontendOptions& options,
   for (const auto& entry : overrides.items()) settings.erase(entry.key());
   read_object(settings, file.string(), apply);
   read_object(overrides, "--override-generation-config", apply);
+  log_changes(defaults);
   return defaults;
 }
 

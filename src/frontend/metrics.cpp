@@ -1,11 +1,14 @@
 #include "frontend/metrics.h"
 
+#include <fmt/core.h>
 #include <prometheus/counter.h>
 #include <prometheus/gauge.h>
 #include <prometheus/histogram.h>
 #include <prometheus/registry.h>
 #include <prometheus/text_serializer.h>
 
+#include <charconv>
+#include <cmath>
 #include <map>
 
 namespace tokenmill {
@@ -45,6 +48,22 @@ double seconds(EngineClock::duration duration) {
   return std::chrono::duration<double>(duration).count();
 }
 
+// Dashboards match a bucket's bound as text, so spell it as Python's client does: 0.3 and 1.0.
+std::string respell_bounds(std::string_view text) {
+  constexpr std::string_view kLabel = ",le=\"";
+  std::string result;
+  for (size_t at = text.find(kLabel); at != text.npos; at = text.find(kLabel)) {
+    result += text.substr(0, at + kLabel.size());
+    text.remove_prefix(at + kLabel.size());
+    double bound = 0;
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), bound);
+    if (error != std::errc()) continue;  // +Inf
+    result += std::trunc(bound) == bound ? fmt::format("{:.1f}", bound) : fmt::format("{}", bound);
+    text.remove_prefix(end - text.begin());
+  }
+  return result.append(text);
+}
+
 // A registry whose metrics all have vLLM's prefix and the model's labels.
 class ModelRegistry {
  public:
@@ -62,7 +81,9 @@ class ModelRegistry {
     return family(prometheus::BuildHistogram(), name, help).Add({}, buckets);
   }
 
-  std::string render() const { return prometheus::TextSerializer().Serialize(registry_.Collect()); }
+  std::string render() const {
+    return respell_bounds(prometheus::TextSerializer().Serialize(registry_.Collect()));
+  }
 
   const Labels& labels() const { return labels_; }
 

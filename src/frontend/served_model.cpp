@@ -74,8 +74,7 @@ ServedModel::ServedModel(const Options& options, Prompter prompter, GenerationDe
     : options_(with_a_name(options.frontend, options.source.model)),
       source_(options.source.model),
       stream_buffer_bytes_(options.server.stream_buffer_bytes),
-      max_sequences_(int64_t{engine.config().scheduler.max_sequences} +
-                     options.engine.max_num_queued_reqs),
+      max_sequences_(options.engine.max_num_queued_reqs),
       prompter_(std::move(prompter)),
       defaults_(std::move(defaults)),
       engine_(engine),
@@ -111,6 +110,13 @@ void ServedModel::check_text_size(std::string_view text, const std::string& fiel
       "{} bytes of text, which is at least {} input tokens. Please reduce the "
       "length of the {}.",
       config().max_model_len, text.size(), least_tokens, field);
+}
+
+void ServedModel::check_sequence_count(int64_t sequences, const std::string& field) const {
+  if (sequences <= max_sequences_) return;
+  throw InvalidRequest(
+      field, "The request asks for {} sequences, and the limit is {} (--max-num-queued-reqs).",
+      sequences, max_sequences_);
 }
 
 ServedModel::Cancel ServedModel::generate(GenerationRequest request,
@@ -156,11 +162,7 @@ void ServedModel::check_shape(const GenerationRequest& request) const {
   if (choices > 1 && request.sampling.is_greedy()) {
     throw InvalidRequest("n", "'n' must be 1 when 'temperature' is 0, got {}.", choices);
   }
-  if (const int64_t sequences = std::ssize(request.prompts) * choices; sequences > max_sequences_) {
-    throw InvalidRequest(choices > 1 ? "n" : fields.prompt,
-                         "The request asks for {} sequences, and the queue holds {}.", sequences,
-                         max_sequences_);
-  }
+  check_sequence_count(std::ssize(request.prompts) * choices, choices > 1 ? "n" : fields.prompt);
   const int least = request.text.echo ? 0 : 1;
   if (request.sampling.max_tokens.value_or(least) < least) {
     throw InvalidRequest(fields.max_tokens, "'{}' must be at least {}, got {}.", fields.max_tokens,

@@ -51,6 +51,9 @@ class ServedModel {
   // Throws InvalidRequest, without tokenizing, for a text so huge that it cannot fit the context.
   void check_text_size(std::string_view text, const std::string& field) const;
 
+  // Throws InvalidRequest for more sequences than even an empty queue holds.
+  void check_sequence_count(int64_t sequences, const std::string& field) const;
+
   // Throws InvalidRequest, QueueFull or EngineUnavailable, and then never calls `sink`.
   Cancel generate(GenerationRequest request, std::unique_ptr<GenerationSink> sink);
 

@@ -107,7 +107,7 @@ struct ServerOptions {
   Seconds shutdown_timeout{25};  // How long a drain waits for running requests.
   int64_t max_body_bytes = int64_t{32} << 20;
   int max_json_depth = 128;
-  int64_t stream_buffer_bytes = int64_t{8} << 20;  // Unsent output of one stream.
+  int64_t stream_buffer_bytes = int64_t{256} << 10;  // Unsent output of one stream.
 };
 
 struct ProcessOptions {

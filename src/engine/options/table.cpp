@@ -274,7 +274,7 @@ Rows http() {
       works("--max-json-depth", integer(1, 1024), field(&ServerOptions::max_json_depth),
             "The deepest nesting in a request body.", none),
       works("--stream-buffer-bytes", size(1, kNoLimit), field(&ServerOptions::stream_buffer_bytes),
-            "How much output may wait for a slow client before its request is aborted.", none),
+            "Unsent output past which a slow client gets its tokens in larger chunks.", none),
   };
 }
 

@@ -3,6 +3,7 @@
 #include <netdb.h>
 #include <netinet/tcp.h>
 
+#include <algorithm>
 #include <boost/asio/post.hpp>
 #include <utility>
 
@@ -123,6 +124,7 @@ void Connection::close() {
   error_code ignored;
   socket_.close(ignored);
   timer_.cancel();
+  count_arriving(0);
   if (link_) link_->connected = false;
   if (const auto notice = unlink()) notice();
   group_.members.erase(shared_from_this());
@@ -165,11 +167,7 @@ void Connection::parse() {
     case RequestParser::Progress::in_head:
       return;
     case RequestParser::Progress::in_body:
-      if (std::exchange(state_, State::body) == State::head && parser_->expects_continue()) {
-        output_ += "HTTP/1.1 100 Continue\r\n\r\n";
-        write();
-      }
-      return set_deadline(group_.settings.stall_timeout);
+      return await_body();
     case RequestParser::Progress::complete:
       return dispatch();
     case RequestParser::Progress::failed:
@@ -177,7 +175,27 @@ void Connection::parse() {
   }
 }
 
+void Connection::await_body() {
+  count_arriving(parser_->body_bytes());
+  const TransportSettings& settings = group_.settings;
+  if (group_.arriving_bytes > std::max(settings.max_arriving_bytes, settings.max_body_bytes)) {
+    Response refusal = error_response(503, "Too many large requests are arriving at once.");
+    refusal.headers.emplace_back("Retry-After", "1");
+    return reject(std::move(refusal));
+  }
+  if (std::exchange(state_, State::body) == State::head && parser_->expects_continue()) {
+    output_ += "HTTP/1.1 100 Continue\r\n\r\n";
+    write();
+  }
+  set_deadline(settings.stall_timeout);
+}
+
+void Connection::count_arriving(size_t bytes) {
+  group_.arriving_bytes += bytes - std::exchange(arriving_bytes_, bytes);
+}
+
 void Connection::dispatch() {
+  count_arriving(0);
   state_ = State::handling;
   keep_alive_ = keep_alive_ && parser_->wants_keep_alive();
   link_ = std::make_shared<Link>();
@@ -190,6 +208,8 @@ void Connection::dispatch() {
 }
 
 void Connection::reject(Response response) {
+  parser_->drop_body();
+  count_arriving(0);
   keep_alive_ = false;
   respond(std::move(response));
 }

@@ -28,6 +28,7 @@ struct ConnectionGroup {
   TransportSettings settings;
   Handler handler;
   std::unordered_set<std::shared_ptr<Connection>> members;
+  size_t arriving_bytes = 0;
 };
 
 // One client's socket; I/O thread only. A read is always pending, also while a request is being
@@ -59,6 +60,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void on_input(std::string_view bytes);
   void await_request(Clock::duration patience);
   void parse();
+  void await_body();
+  void count_arriving(size_t bytes);
   void dispatch();
   void reject(Response response);
 
@@ -91,8 +94,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   std::array<char, 8192> read_buffer_;
   std::string input_;
-  std::string output_;     // waits for `in_flight_` to finish
-  std::string in_flight_;  // being written, from `written_` on
+  size_t arriving_bytes_ = 0;  // our share of the group's
+  std::string output_;         // waits for `in_flight_` to finish
+  std::string in_flight_;      // being written, from `written_` on
   size_t written_ = 0;
 };
 

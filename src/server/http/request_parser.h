@@ -26,6 +26,9 @@ class RequestParser {
   bool expects_continue() const;
   bool is_head_request() const;
 
+  size_t body_bytes() const;
+  void drop_body();
+
   // For the access log: no query, which may hold a key.
   std::string request_line() const;
 

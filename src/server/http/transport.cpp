@@ -1,7 +1,6 @@
 #include "server/http/transport.h"
 
 #include <pthread.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include <boost/asio/basic_socket_acceptor.hpp>
@@ -20,14 +19,6 @@ namespace asio = boost::asio;
 using boost::system::error_code;
 
 constexpr std::chrono::milliseconds kAcceptRetry{100};
-
-// The usual soft limit of 1,024 files would cap the number of streams.
-void raise_open_file_limit() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
 
 Protocol protocol_of(int socket) {
   sockaddr_storage address{};
@@ -119,10 +110,8 @@ class Transport::Loop {
   std::thread thread_;
 };
 
-Transport::Transport(Listener& listener, TransportSettings settings, Handler handler) {
-  raise_open_file_limit();
-  loop_ = std::make_unique<Loop>(listener.listen(), settings, std::move(handler));
-}
+Transport::Transport(Listener& listener, TransportSettings settings, Handler handler)
+    : loop_(std::make_unique<Loop>(listener.listen(), settings, std::move(handler))) {}
 
 Transport::~Transport() { stop({}); }
 

@@ -88,6 +88,7 @@ std::vector<Prompt> read_prompts(const Call& call) {
   const bool is_batch =
       field.is_list() && field.size() > 0 && (field.item(0).is_string() || field.item(0).is_list());
   if (!is_batch) return {read_prompt(call, field)};
+  call.model.check_sequence_count(static_cast<int64_t>(field.size()), field.path());
   std::vector<Prompt> prompts;
   for (size_t i = 0; i < field.size(); ++i) prompts.push_back(read_prompt(call, field.item(i)));
   return prompts;
