@@ -1,0 +1,210 @@
+"""Requests over time: disconnects, slow readers, a full queue, a drain, and the metrics."""
+
+import http.client
+import signal
+import socket
+
+import pytest
+
+from api_client import (
+    CHAT,
+    COMPLETIONS,
+    ENDLESS,
+    HELLO,
+    INPUTS,
+    complete,
+    endless_server,
+    error_of,
+    metric,
+    metric_samples,
+    parse_events,
+    post,
+    request_bytes,
+    send_without_reading,
+    wait_for_metric,
+)
+from harness import TINY_LLAMA, wait_until
+
+
+@pytest.fixture(scope="module")
+def one_seat():
+    with endless_server(
+        "--max-num-seqs", 1, "--max-num-queued-reqs", 3, "--sse-comment-interval", 0.05
+    ) as server:
+        yield server
+
+
+def wait_until_idle(server):
+    for name in ["num_requests_running", "num_requests_waiting", "kv_cache_usage_perc"]:
+        wait_for_metric(server, name, 0)
+
+
+def take_the_seat(server):
+    wait_until_idle(server)
+    connection = send_without_reading(server, COMPLETIONS, prompt="Hello", **ENDLESS)
+    wait_for_metric(server, "num_requests_running", 1)
+    return connection
+
+
+def response_on(connection):
+    response = http.client.HTTPResponse(connection)
+    response.begin()
+    return response
+
+
+@pytest.mark.parametrize("path", INPUTS)
+@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.parametrize("prompt_length", [5, 150_000], ids=["decode", "prefill"])
+def test_a_disconnect_aborts_a_running_request(one_seat, path, streamed, prompt_length):
+    wait_until_idle(one_seat)
+    aborted = metric(one_seat, "request_success_total", finished_reason="abort")
+    text = "q" * prompt_length
+    inputs = {"prompt": text, "messages": [{"role": "user", "content": text}]}
+    with send_without_reading(one_seat, path, **inputs, **ENDLESS, stream=streamed):
+        wait_for_metric(one_seat, "num_requests_running", 1)
+    wait_for_metric(one_seat, "request_success_total", aborted + 1, finished_reason="abort")
+    wait_until_idle(one_seat)
+
+
+@pytest.mark.parametrize("path", INPUTS)
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_disconnect_aborts_a_queued_request(one_seat, path, streamed):
+    with take_the_seat(one_seat):
+        with send_without_reading(one_seat, path, **INPUTS[path], **ENDLESS, stream=streamed):
+            wait_for_metric(one_seat, "num_requests_waiting", 1)
+        wait_for_metric(one_seat, "num_requests_waiting", 0)
+        assert metric(one_seat, "num_requests_running") == 1
+
+
+def test_a_queued_stream_gets_its_headers_and_comments(one_seat):
+    body = {"messages": HELLO, "max_tokens": 2, "stream": True}
+    with take_the_seat(one_seat) as seat, send_without_reading(one_seat, CHAT, **body) as waiting:
+        response = response_on(waiting)
+        assert response.status == 200
+        assert [response.readline() for _ in range(4)] == [b": keep-alive\n", b"\n"] * 2
+        seat.close()
+        assert parse_events(response.read().decode())[-1]["choices"][0]["finish_reason"]
+
+
+def test_a_full_queue_is_a_503_and_admits_all_choices_or_none(one_seat):
+    with take_the_seat(one_seat):
+        response = one_seat.http.post(COMPLETIONS, json={"prompt": "a", "n": 3, "stream": True})
+        assert error_of(response, 503)["type"] == "ServiceUnavailableError"
+        assert response.headers["retry-after"] == "1"
+        wait_for_metric(one_seat, "num_requests_waiting", 0)
+        assert one_seat.http.get("/health").status_code == 200
+    wait_until_idle(one_seat)
+    assert len(post(one_seat, COMPLETIONS, prompt="a", n=3)["choices"]) == 3
+    assert error_of(one_seat.http.post(COMPLETIONS, json={"prompt": "a", "n": 4}))["param"] == "n"
+
+
+def test_a_lower_priority_value_runs_first():
+    with (
+        endless_server("--max-num-seqs", 1, "--scheduling-policy", "priority") as server,
+        take_the_seat(server) as seat,
+        send_without_reading(server, COMPLETIONS, prompt="a", priority=2, **ENDLESS),
+        send_without_reading(server, COMPLETIONS, prompt="b", priority=1) as urgent,
+    ):
+        wait_for_metric(server, "num_requests_waiting", 2)
+        seat.close()
+        assert response_on(urgent).status == 200
+
+
+def test_a_slow_reader_holds_up_nobody_and_loses_nothing(start_server):
+    server = start_server(TINY_LLAMA, "--stream-buffer-bytes", 1000, "--max-logprobs", 100)
+    # About 12 MB, which is more than the sockets' buffers hold.
+    body = {
+        "messages": HELLO,
+        "temperature": 0,
+        "max_tokens": 2000,
+        "ignore_eos": True,
+        "logprobs": True,
+        "top_logprobs": 100,
+    }
+    with socket.socket() as reader:
+        reader.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 65536)
+        reader.connect(("127.0.0.1", server.port))
+        reader.sendall(request_bytes(CHAT, body | {"stream": True}))
+        wait_for_metric(server, "request_success_total", 1, finished_reason="length")
+        expected = post(server, CHAT, **body)["choices"][0]["logprobs"]["content"]
+        _, *chunks = parse_events(response_on(reader).read().decode())
+    assert len(chunks) < 2000
+    assert [
+        entry for chunk in chunks for entry in chunk["choices"][0]["logprobs"]["content"]
+    ] == expected
+
+
+def test_sigterm_refuses_new_work_and_finishes_the_rest():
+    with endless_server("--max-num-seqs", 1, "--shutdown-timeout", 600) as server:
+        body = {"prompt": "a", "max_tokens": 20, "ignore_eos": True, "stream": True}
+        with (
+            take_the_seat(server) as seat,
+            send_without_reading(server, COMPLETIONS, **body) as waiting,
+        ):
+            response = response_on(waiting)
+            server.process.send_signal(signal.SIGTERM)
+            wait_until(lambda: server.http.get("/health").status_code == 503, "the drain")
+            assert (
+                "shutting down"
+                in error_of(server.http.post(COMPLETIONS, json=body), 503)["message"]
+            )
+            seat.close()
+            chunks = parse_events(response.read().decode())
+        assert (len(chunks), chunks[-1]["choices"][0]["finish_reason"]) == (20, "length")
+        assert server.process.wait(60) == 0
+
+
+def test_a_drain_that_runs_out_of_time_ends_streams_cleanly():
+    with endless_server("--shutdown-timeout", 0.1) as server:
+        with server.http.stream(
+            "POST", CHAT, json={"messages": HELLO, "stream": True, **ENDLESS}
+        ) as response:
+            server.process.send_signal(signal.SIGTERM)
+            chunks = parse_events(response.read().decode())
+        assert chunks[-1]["choices"][0]["finish_reason"] == "abort"
+        assert server.process.wait(60) == 0
+
+
+def test_metrics_count_what_was_served(start_server):
+    server = start_server(TINY_LLAMA, "--served-model-name", 'a "name"', "alias")
+    prompt = list(range(100, 140))
+    complete(server, prompt, max_tokens=5, ignore_eos=True)
+    complete(server, prompt, logit_bias={2: 100})
+    wait_until_idle(server)
+
+    expected = {
+        "prompt_tokens_total": 80,
+        "generation_tokens_total": 6,
+        "prefix_cache_queries_total": 80,
+        "prefix_cache_hits_total": 32,
+        "num_preemptions_total": 0,
+        "time_to_first_token_seconds_count": 2,
+        "inter_token_latency_seconds_count": 4,
+        "e2e_request_latency_seconds_count": 2,
+        **{
+            f"request_{phase}_time_seconds_count": 2
+            for phase in ["queue", "inference", "prefill", "decode"]
+        },
+        "request_prompt_tokens_sum": 80,
+        "request_generation_tokens_sum": 6,
+        "request_max_num_generation_tokens_sum": 6,
+        "request_params_max_tokens_sum": 5 + 16,
+        "request_params_n_sum": 2,
+        "iteration_tokens_total_sum": 40 + 4 + 8,
+    }
+    assert {name: metric(server, name) for name in expected} == expected
+    for reason, count in {"length": 1, "stop": 1, "abort": 0}.items():
+        assert metric(server, "request_success_total", finished_reason=reason) == count
+    assert metric(server, "cache_config_info", block_size="16") == 1
+
+    samples = metric_samples(server)
+    assert {(sample.labels["model_name"], sample.labels["engine"]) for sample in samples} == {
+        ('a "name"', "0")
+    }
+    # Dashboards match a bucket's bound as text, so it must be spelled as Python spells it.
+    bounds = [
+        sample.labels["le"]
+        for sample in samples
+        if sample.name == "vllm:e2e_request_latency_seconds_bucket"
+    ]
+    assert bounds[:5] == ["0.3", "0.5", "0.8", "1.0", "1.5"]
