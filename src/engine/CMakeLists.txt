@@ -1,6 +1,4 @@
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/options/CMakeLists.txt)
-  add_subdirectory(options)
-endif()
+add_subdirectory(options)
 
 tokenmill_library(engine
   SOURCES engine.cpp engine_factory.cpp engine_loop.cpp generation.cpp kv_budget.cpp

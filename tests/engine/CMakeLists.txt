@@ -1,6 +1,4 @@
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/options/CMakeLists.txt)
-  add_subdirectory(options)
-endif()
+add_subdirectory(options)
 
 tokenmill_test(engine
   SOURCES engine_loop_test.cpp engine_test.cpp kv_budget_test.cpp step_pacer_test.cpp

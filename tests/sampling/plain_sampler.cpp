@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <utility>
 
 namespace tokenmill::plain {
 namespace {
@@ -79,8 +80,9 @@ std::vector<double> log_softmax(std::vector<double> logits) {
 std::vector<TokenId> ranking(const std::vector<double>& logits) {
   std::vector<TokenId> order(logits.size());
   std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(),
-                   [&](TokenId a, TokenId b) { return logits[a] > logits[b]; });
+  std::sort(order.begin(), order.end(), [&](TokenId a, TokenId b) {
+    return std::pair(-logits[a], a) < std::pair(-logits[b], b);
+  });
   return order;
 }
 

@@ -56,8 +56,8 @@ struct EngineOptions {
   std::optional<int64_t> kv_cache_memory_bytes;  // Also from VLLM_CPU_KVCACHE_SPACE.
   std::optional<int> num_gpu_blocks_override;
 
-  int64_t seed = 0;
-  int max_logprobs = 20;  // Or kUnlimited.
+  std::optional<int64_t> seed;  // Unset for a random one.
+  int max_logprobs = 20;        // Or kUnlimited.
   LogprobsMode logprobs_mode = LogprobsMode::raw_logprobs;
 
   // These three are the inputs of choose_threads() in base/resources.h.

@@ -224,7 +224,7 @@ Rows generation() {
             field(&FrontendOptions::override_generation_config),
             "Sampling defaults that win over that file's."),
       works("--seed", integer(-kNoLimit, kNoLimit), field(&EngineOptions::seed),
-            "Seeds the requests that bring no seed."),
+            "Makes the requests that bring no seed repeatable."),
       works("--max-logprobs", integer(EngineOptions::kUnlimited), field(&EngineOptions::max_logprobs),
             "The most logprobs that a request may ask for per token, or -1 for no limit."),
       works("--logprobs-mode",
