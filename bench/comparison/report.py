@@ -1,0 +1,121 @@
+"""Turns results into the tables of docs/performance.md."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from comparison.lineup import Contest, Server
+from comparison.results import Outcome, Results
+from comparison.workloads import WORKLOADS
+
+BEGIN = "<!-- compare.py: begin -->"
+END = "<!-- compare.py: end -->"
+NOT_TIMED = "not timed"
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Medians over the rounds that both sides finished."""
+
+    workload: str
+    our_seconds: float
+    peer: str
+    peer_seconds: float
+    rounds: int
+
+    @property
+    def ratio(self) -> float:
+        return self.peer_seconds / self.our_seconds
+
+
+def standings(contest: Contest, results: Results) -> list[Standing]:
+    found = []
+    for workload in WORKLOADS:
+        if not (peer := results.fastest_peer(contest, workload)):
+            continue
+        ours, theirs = (results.times(contest, side, workload) for side in (contest.ours, peer))
+        if rounds := ours.keys() & theirs.keys():
+            our_seconds, peer_seconds = (median(t[n] for n in rounds) for t in (ours, theirs))
+            found.append(Standing(workload, our_seconds, peer.name, peer_seconds, len(rounds)))
+    return found
+
+
+def format_seconds(seconds: float) -> str:
+    return f"{seconds:.{2 if seconds < 10 else 1}f}"
+
+
+def describe(outcome: Outcome | None) -> str:
+    if outcome is None:
+        return NOT_TIMED
+    seconds = format_seconds(outcome.seconds)
+    return {"finished": seconds, "stopped": f"over {seconds}", "failed": "failed"}[outcome.status]
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [f"| {' | '.join(cells)} |" for cells in [headings, *rows]]
+    lines.insert(1, "|-" * len(headings) + "|")
+    return "\n".join(lines)
+
+
+def ratio_table(contests: Sequence[Contest], results: Results) -> str:
+    rows = [
+        (
+            contest.ours.name,
+            standing.workload,
+            format_seconds(standing.our_seconds),
+            standing.peer,
+            format_seconds(standing.peer_seconds),
+            f"**{standing.ratio:.2f}x**",
+            str(standing.rounds),
+        )
+        for contest in contests
+        for standing in standings(contest, results)
+    ]
+    headings = ("Ours", "Workload", "Seconds", "Fastest peer", "Its seconds", "Ratio", "Rounds")
+    return table(headings, rows)
+
+
+def server_row(contest: Contest, server: Server, results: Results) -> list[str]:
+    outcomes = {name: results.outcomes(contest, server, name) for name in WORKLOADS}
+    every = [outcome for rounds in outcomes.values() for outcome in rounds.values()]
+    starts = [outcome.first_token_seconds for outcome in every if outcome.status != "failed"]
+    peaks = [outcome.peak_megabytes for outcome in outcomes["single"].values()]
+    return [
+        server.name,
+        *(describe(rounds.get(1)) for rounds in outcomes.values()),
+        format_seconds(median(starts)) if starts else NOT_TIMED,
+        f"{max(peaks):,.0f}" if any(peaks) else NOT_TIMED,
+    ]
+
+
+def server_table(contests: Sequence[Contest], results: Results) -> str:
+    rows = {
+        server.name: server_row(contest, server, results)
+        for contest in contests
+        for server in (contest.ours, *contest.peers)
+    }
+    return table(("Server", *WORKLOADS, "Start to first token", "Peak MB"), rows.values())
+
+
+def markdown(contests: Sequence[Contest], results: Results) -> str:
+    parts = [f"Measured on {results.machine}. A ratio is the fastest peer's median time over ours."]
+    for model in dict.fromkeys(contest.model for contest in contests):
+        own = [contest for contest in contests if contest.model == model]
+        scale = own[0].scale
+        parts += [
+            f"### {model}" + ("" if scale == 1 else f", lengths scaled by {scale:g}"),
+            ratio_table(own, results),
+            "Every server's seconds in the first round, and its peak memory during `single`:",
+            server_table(own, results),
+        ]
+    return "\n\n".join(parts)
+
+
+def put_between_markers(page: str, text: str) -> str:
+    """A page without markers gets them at its end."""
+    if BEGIN not in page and END not in page:
+        page = f"{page.rstrip()}\n\n{BEGIN}\n{END}\n".lstrip()
+    before, _, rest = page.partition(BEGIN)
+    if END not in rest:
+        raise ValueError(f"the page needs {BEGIN} and, after it, {END}")
+    return f"{before}{BEGIN}\n{text}\n{rest[rest.index(END) :]}"
