@@ -155,9 +155,10 @@ def test_stream_of_any_ids(ask, reference, skip):
         # Transformers takes back the good start of a run of byte tokens that goes bad later.
         starts = [decode(ids[:end]).rstrip("\ufffd") for end in range(len(ids))]
         whole = decode(ids)
-        if all(whole.startswith(start) for start in starts) and "<0x20>" not in [
-            reference.backend_tokenizer.id_to_token(token) for token in ids
-        ]:
+        keeps_every_start = all(whole.startswith(start) for start in starts)
+        # A space byte can be such a start and not show, because a text's first space is dropped.
+        has_space_byte = "<0x20>" in map(reference.backend_tokenizer.id_to_token, ids)
+        if keeps_every_start and not has_space_byte:
             assert "".join(ask("stream", prompt=[], ids=ids, skip=skip)) == whole, ids
             compared += 1
     assert compared > 150

@@ -14,13 +14,10 @@ pub fn tojson(
     keywords: Kwargs,
 ) -> Result<String, Error> {
     let keyword = |name| keywords.get::<Option<Value>>(name);
-    let indent = match indent.or(keyword("indent")?) {
-        Some(indent) => Some(match indent.as_i64() {
-            Some(width) => " ".repeat(width.clamp(0, 1024) as usize),
-            None => indent.to_string(),
-        }),
-        None => None,
-    };
+    let indent = indent.or(keyword("indent")?).map(|indent| match indent.as_i64() {
+        Some(width) => " ".repeat(width.clamp(0, 1024) as usize),
+        None => indent.to_string(),
+    });
     let separators = match keywords.get::<Option<Vec<String>>>("separators")? {
         Some(pair) => pair.try_into().map_err(|_| failure("separators must be two strings"))?,
         None => [if indent.is_some() { "," } else { ", " }.into(), ": ".into()],
