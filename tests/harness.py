@@ -14,6 +14,7 @@ BIN_DIR = Path(os.environ.get("TOKENMILL_BIN_DIR", ROOT / "build/release/bin")).
 TOKENMILL = BIN_DIR / "tokenmill"
 TINY_LLAMA = ROOT / "tests/fixtures/models/tiny-llama"
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+WEIGHT_CACHE = tempfile.TemporaryDirectory(prefix="tokenmill-weights-")
 
 
 def free_port():
@@ -29,7 +30,7 @@ def environment(changes=None):
         for name, value in os.environ.items()
         if not name.startswith(("VLLM_", "OMP_", "TOKENMILL_")) or name == "TOKENMILL_ISA"
     }
-    merged = inherited | (changes or {})
+    merged = inherited | {"TOKENMILL_WEIGHT_CACHE_DIR": WEIGHT_CACHE.name} | (changes or {})
     return {name: str(value) for name, value in merged.items() if value is not None}
 
 

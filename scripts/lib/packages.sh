@@ -12,6 +12,7 @@ serving_packages=(
   libfmt-dev
   libspdlog-dev
   libssl-dev
+  libxxhash-dev
   libyaml-cpp-dev
   nlohmann-json3-dev
   prometheus-cpp-dev
@@ -21,6 +22,7 @@ checking_packages=(
   clang-format-19
   clang-tidy-19
   curl
+  libcli11-dev
   libgmock-dev
   libgtest-dev
   librapidcheck-dev

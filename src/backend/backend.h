@@ -19,6 +19,7 @@ struct MatrixSource {
   WeightFormat format = WeightFormat::f32;
   // Two parts of one size, gate and up. The matrix then computes silu(gate) * up.
   bool gated = false;
+  std::string name;  // Unique within a model. It finds the matrix in the packed-weight cache.
 };
 
 // RMS normalization. Without gains it is skipped.
@@ -72,6 +73,8 @@ class Backend {
   virtual std::unique_ptr<Matrix> load_matrix(const MatrixSource& source) = 0;
   virtual std::unique_ptr<Vector> load_vector(std::span<const float> values) = 0;
   virtual std::unique_ptr<Activations> make_activations(int max_rows, int width) = 0;
+  // Follows the model's last matrix.
+  virtual void finish_loading() {}
 
   virtual size_t page_bytes(const CacheSpec& spec) const = 0;
   virtual std::unique_ptr<KvCache> make_cache(const CacheSpec& spec, int pages,

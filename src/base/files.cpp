@@ -87,4 +87,8 @@ void MappedFile::drop_resident_pages() const {
   if (data_ != nullptr) madvise(data_, size_, MADV_DONTNEED);
 }
 
+void MappedFile::prefer_huge_pages() const {
+  if (data_ != nullptr) madvise(data_, size_, MADV_HUGEPAGE);
+}
+
 }  // namespace tokenmill

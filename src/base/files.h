@@ -22,6 +22,8 @@ class MappedFile {
 
   // Takes the pages read so far out of resident memory. The bytes stay readable.
   void drop_resident_pages() const;
+  // For a file that is read over and over. Not every file system can do it.
+  void prefer_huge_pages() const;
 
  private:
   std::byte* data_ = nullptr;

@@ -64,6 +64,14 @@ std::map<std::string, std::string> read_index(const fs::path& path) {
   return files;
 }
 
+std::string stamp_of(const fs::path& path, std::span<const std::byte> bytes) {
+  const auto tail = bytes.last(std::min<size_t>(bytes.size(), 65536));
+  const std::string_view sample(reinterpret_cast<const char*>(tail.data()), tail.size());
+  return fmt::format("{} {} {:x};", bytes.size(),
+                     fs::last_write_time(path).time_since_epoch().count(),
+                     std::hash<std::string_view>()(sample));
+}
+
 }  // namespace
 
 Json read_config_json(const fs::path& folder) {
@@ -126,6 +134,7 @@ void Checkpoint::drop_resident_pages() const {
 
 std::vector<StoredTensor> Checkpoint::map_file(const fs::path& path) {
   const MappedFile& file = files_.emplace_back(path);
+  stamp_ += stamp_of(path, file.bytes());
   try {
     return parse_safetensors(file.bytes());
   } catch (const Error& error) {

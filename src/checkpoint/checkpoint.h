@@ -21,6 +21,10 @@ class Checkpoint {
  public:
   explicit Checkpoint(std::filesystem::path folder);
 
+  // Changes whenever the files do. It holds their sizes, their times and a sample of their bytes,
+  // as some image builders give every file the same time.
+  const std::string& stamp() const { return stamp_; }
+
   bool contains(const std::string& name) const { return tensors_.contains(name); }
 
   // These throw Error if the tensor is missing, has another shape, or is not a float type.
@@ -45,6 +49,7 @@ class Checkpoint {
 
   std::filesystem::path folder_;
   std::deque<MappedFile> files_;
+  std::string stamp_;
   std::map<std::string, StoredTensor> tensors_;
 };
 

@@ -1,7 +1,7 @@
 tokenmill_library(cli
-  SOURCES commands.cpp loading.cpp serve.cpp shutdown.cpp
+  SOURCES arguments.cpp commands.cpp loading.cpp serve.cpp shutdown.cpp weight_cache.cpp
   PUBLIC tokenmill_base
-  PRIVATE tokenmill_engine tokenmill_frontend tokenmill_hub tokenmill_models tokenmill_options
+  PRIVATE tokenmill_backend_weights tokenmill_engine tokenmill_frontend tokenmill_hub tokenmill_models tokenmill_options
           tokenmill_server)
 target_compile_definitions(tokenmill_cli PRIVATE TOKENMILL_VERSION="${PROJECT_VERSION}")
 

@@ -9,6 +9,7 @@
 
 #include "base/log.h"
 #include "cli/serve.h"
+#include "cli/weight_cache.h"
 
 namespace tokenmill {
 namespace {
@@ -21,6 +22,8 @@ struct Command {
 
 constexpr std::array kCommands = {
     Command{"serve", "Serve a model through the OpenAI API", serve},
+    Command{"compile", "Pack a model's weights ahead of time, for a fast start", compile},
+    Command{"cache", "List or clear the packed weights", manage_cache},
 };
 
 std::string usage() {

@@ -33,6 +33,12 @@ void check_config(const EngineOptions& options, const std::filesystem::path& fol
   }
 }
 
+ThreadChoice threads_for(const Options& options) {
+  const EngineOptions& engine = options.engine;
+  return choose_threads(read_cpu_limits(options.process.system_root), engine.threads,
+                        engine.threads_bind, engine.omp_num_threads);
+}
+
 // Unlike that of std::async, this future does not wait for its thread when it is destroyed.
 template <class Task>
 auto start_detached(Task task) {
@@ -44,11 +50,19 @@ auto start_detached(Task task) {
 
 }  // namespace
 
+void pack_ahead_of_time(const Options& options) {
+  const ThreadChoice threads = threads_for(options);
+  ModelSource source = open_source(options.source, options.source.model, options.source.revision);
+  check_config(options.engine, source.fetch_config());
+  fetch_tokenizer(options.source, source);  // So that the server can then start offline.
+  ThreadPool pool(threads.threads, threads.cpus);
+  fill_weight_cache(options.engine, source.fetch_weights(), pool);
+}
+
 ModelParts load_model_parts(const Options& options) {
   const EngineOptions& engine = options.engine;
   const std::string& root = options.process.system_root;
-  const ThreadChoice threads = choose_threads(read_cpu_limits(root), engine.threads,
-                                              engine.threads_bind, engine.omp_num_threads);
+  const ThreadChoice threads = threads_for(options);
 
   ModelSource source = open_source(options.source, options.source.model, options.source.revision);
   const std::filesystem::path folder = source.fetch_config();

@@ -25,4 +25,7 @@ struct ModelParts {
 // and may then leave a thread at work on the weights: end the process with leave().
 ModelParts load_model_parts(const Options& options);
 
+// Fetches the model and fills the packed-weight cache.
+void pack_ahead_of_time(const Options& options);
+
 }  // namespace tokenmill

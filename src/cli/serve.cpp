@@ -8,12 +8,11 @@
 #include <utility>
 
 #include "base/log.h"
+#include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/loading.h"
 #include "cli/shutdown.h"
 #include "engine/engine_loop.h"
-#include "engine/options/command_line.h"
-#include "engine/options/help.h"
 #include "frontend/served_model.h"
 #include "server/server.h"
 
@@ -24,22 +23,6 @@ constexpr std::string_view kUsage =
     "Usage: tokenmill serve MODEL [OPTIONS]\n\n"
     "Serves a model through the OpenAI API. Options are spelled as for vLLM.\n"
     "Names in capitals are environment variables.\n";
-
-// Nothing if it printed help instead.
-std::optional<options::Resolved> read_arguments(std::span<const std::string> arguments) {
-  try {
-    const auto topic = options::help_topic(arguments);
-    if (!topic) return options::parse_command_line(arguments, std::getenv);
-    if (*topic == "markdown") {
-      fmt::print("{}", options::markdown_help());
-    } else {
-      fmt::print("{}{}", kUsage, options::terminal_help(*topic));
-    }
-    return std::nullopt;
-  } catch (const Error& error) {
-    throw UsageError("{}", error.what());
-  }
-}
 
 // Each connection takes a descriptor, and the usual soft limit is only 1,024.
 void raise_open_file_limit() {
@@ -81,12 +64,10 @@ void raise_open_file_limit() {
 
 int serve(std::span<const std::string> arguments) {
   Shutdown shutdown;
-  const auto resolved = read_arguments(arguments);
-  if (!resolved) return 0;
-  log::set_level(resolved->options.process.log_level);
-  for (const std::string& note : resolved->notes) log::info("{}", note);
+  const std::optional<Options> options = read_model_arguments(arguments, kUsage);
+  if (!options) return 0;
   raise_open_file_limit();
-  run_server(resolved->options, shutdown);
+  run_server(*options, shutdown);
 }
 
 bool is_open_to_network(const ServerOptions& options) {

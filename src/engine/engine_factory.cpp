@@ -4,8 +4,10 @@
 #include <utility>
 
 #include "backend/cpu/cpu_backend.h"
+#include "base/error.h"
 #include "base/log.h"
 #include "base/rounding.h"
+#include "checkpoint/checkpoint.h"
 #include "engine/kv_budget.h"
 #include "engine/local_worker.h"
 #include "engine/options/options.h"
@@ -94,14 +96,48 @@ void log_cache(const CacheSpec& cache, const KvBudgetInputs& inputs, const KvBud
   }
 }
 
+std::optional<WeightCacheOptions> choose_weight_cache(const EngineOptions& options,
+                                                      const std::filesystem::path& folder) {
+  if (options.enforce_eager || options.weight_cache_dir.empty()) return std::nullopt;
+  const Precision precision = choose_precision(options);
+  std::string_view format = "as stored";
+  if (precision.narrow_to) format = name_of(weight_format_of(*precision.narrow_to));
+  if (precision.quantization) format = name_of(*precision.quantization);
+  return WeightCacheOptions{
+      .folder = options.weight_cache_dir,
+      .max_bytes = static_cast<uint64_t>(options.weight_cache_bytes),
+      .label = fmt::format("{}, {}", std::filesystem::weakly_canonical(folder).string(), format),
+      .source_stamp = Checkpoint(folder).stamp()};
+}
+
+CpuBackendOptions choose_backend(const EngineOptions& options,
+                                 const std::filesystem::path& folder) {
+  return {.isa = options.isa,
+          .allow_bf16_inputs = choose_precision(options).allow_bf16_inputs,
+          .weight_cache = choose_weight_cache(options, folder)};
+}
+
 }  // namespace
+
+void fill_weight_cache(const EngineOptions& options, const std::filesystem::path& folder,
+                       ThreadPool& pool) {
+  CpuBackendOptions backend_options = choose_backend(options, folder);
+  if (!backend_options.weight_cache) {
+    throw Error("there is nowhere to keep packed weights: {}",
+                options.enforce_eager ? "drop --enforce-eager" : "set --weight-cache-dir");
+  }
+  backend_options.weight_cache->must_save = true;
+  const Precision precision = choose_precision(options);
+  const auto backend = make_cpu_backend(pool, backend_options);
+  load_model(read_model_config(folder, options.hf_overrides), *backend,
+             {precision.quantization, precision.narrow_to, {.rows = 1, .positions = 1}});
+}
 
 std::unique_ptr<Engine> make_engine(const EngineOptions& options,
                                     const std::filesystem::path& folder, ThreadPool& pool,
                                     size_t memory_limit) {
-  const CpuBackendOptions backend_options{
-      .isa = options.isa, .allow_bf16_inputs = choose_precision(options).allow_bf16_inputs};
-  return make_engine(options, folder, pool, memory_limit, make_cpu_backend(pool, backend_options));
+  return make_engine(options, folder, pool, memory_limit,
+                     make_cpu_backend(pool, choose_backend(options, folder)));
 }
 
 std::unique_ptr<Engine> make_engine(const EngineOptions& options,

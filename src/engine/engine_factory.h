@@ -23,4 +23,8 @@ std::unique_ptr<Engine> make_engine(const EngineOptions& options,
                                     const std::filesystem::path& folder, ThreadPool& pool,
                                     size_t memory_limit, std::unique_ptr<Backend> backend);
 
+// Packs the model as make_engine would, and waits until the packed-weight cache holds it.
+void fill_weight_cache(const EngineOptions& options, const std::filesystem::path& folder,
+                       ThreadPool& pool);
+
 }  // namespace tokenmill

@@ -8,6 +8,7 @@ MatrixSource WeightLoader::take(const std::vector<Projection>& parts, int inputs
   MatrixSource source;
   for (const Projection& part : parts) {
     source.parts.push_back(checkpoint_.take_matrix(part.name + ".weight", part.outputs, inputs));
+    source.name += source.name.empty() ? part.name : " + " + part.name;
     if (!biased) continue;
     const std::vector<float> bias = checkpoint_.take_vector(part.name + ".bias", part.outputs);
     source.bias.insert(source.bias.end(), bias.begin(), bias.end());

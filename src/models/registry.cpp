@@ -95,6 +95,7 @@ LoadedModel load_model(const ModelConfig& config, Backend& backend, const LoadOp
   WeightLoader loader(checkpoint, backend, options.quantization, options.narrow_to);
   std::unique_ptr<Model> model = load_decoder(family_of(view).read(view), loader, options.limits);
   checkpoint.check_all_taken();
+  backend.finish_loading();
   return {std::move(model), loader.main_format()};
 }
 

@@ -1,7 +1,7 @@
 tokenmill_library(backend_cpu
   SOURCES attention.cpp attention_plan.cpp cpu_backend.cpp instruction_sets.cpp linear.cpp
           packed_matrix.cpp paged_cache.cpp
-  PUBLIC tokenmill_backend)
+  PUBLIC tokenmill_backend tokenmill_backend_weights)
 
 # Compiles the kernels in namespace cpu::NAME. instruction_sets.cpp checks for the same features.
 function(add_kernels name lanes)

@@ -12,9 +12,6 @@ namespace tokenmill {
 namespace cpu {
 namespace {
 
-// Matrices lie end to end in large regions, so that even small ones are on huge pages.
-constexpr size_t kWeightRegionBytes = size_t{256} << 20;
-
 const HostActivations& host(const Activations& handle) {
   return static_cast<const HostActivations&>(handle);
 }
@@ -23,13 +20,21 @@ const PackedMatrix& packed(const Matrix& handle) {
   return static_cast<const PackedMatrix&>(handle);
 }
 
+// Each instruction set packs in its own way.
+std::optional<WeightCacheOptions> labelled_for(const InstructionSet& isa,
+                                               std::optional<WeightCacheOptions> cache) {
+  if (cache) cache->label += fmt::format(", {}", isa.name);
+  return cache;
+}
+
 class CpuBackend final : public Backend {
  public:
   CpuBackend(ThreadPool& pool, const CpuBackendOptions& options)
       : pool_(pool),
         isa_(choose_instruction_set(options.isa)),
         poisons_(options.poison_unused_memory),
-        linear_(pool, *isa_.kernels, options.allow_bf16_inputs) {}
+        linear_(pool, *isa_.kernels, options.allow_bf16_inputs),
+        weights_(pool, labelled_for(isa_, options.weight_cache)) {}
 
   std::string description() const override {
     return fmt::format("CPU, {} kernels, {} thread{}", isa_.name, pool_.size(),
@@ -46,8 +51,10 @@ class CpuBackend final : public Backend {
 
   std::unique_ptr<Matrix> load_matrix(const MatrixSource& source) override {
     const MatrixLayout layout(source, *isa_.kernels);
-    std::byte* data = allocate_weights(layout.bytes());
-    pack_matrix(source, layout, data, pool_);
+    const std::byte* data = weights_.find_or_pack(
+        fmt::format("{} ({})", source.name, name_of(source.format)), layout.bytes(),
+        [&](std::byte* to) { pack_matrix(source, layout, to, pool_); });
+    used_.weights += layout.bytes();
     return std::make_unique<PackedMatrix>(layout, data, source.bias);
   }
 
@@ -62,6 +69,8 @@ class CpuBackend final : public Backend {
     linear_.reserve(max_rows, width);
     return activations;
   }
+
+  void finish_loading() override { weights_.save(); }
 
   size_t page_bytes(const CacheSpec& spec) const override { return PageLayout(spec).bytes; }
 
@@ -138,21 +147,11 @@ class CpuBackend final : public Backend {
     return host(out);
   }
 
-  std::byte* allocate_weights(size_t bytes) {
-    if (weight_regions_.empty() || region_used_ + bytes > weight_regions_.back().size()) {
-      weight_regions_.emplace_back(std::max(bytes, kWeightRegionBytes));
-      region_used_ = 0;
-    }
-    used_.weights += bytes;
-    return weight_regions_.back().data() + std::exchange(region_used_, region_used_ + bytes);
-  }
-
   ThreadPool& pool_;
   InstructionSet isa_;
   bool poisons_;
   Linear linear_;
-  std::vector<MemoryRegion> weight_regions_;
-  size_t region_used_ = 0;
+  WeightStore weights_;
   MemoryUse used_;
   const StepPlan* plan_ = nullptr;
   Attention* attention_ = nullptr;

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "backend/backend.h"
+#include "backend/weights/weight_store.h"
 #include "base/thread_pool.h"
 
 namespace tokenmill {
@@ -16,6 +18,7 @@ struct CpuBackendOptions {
   bool allow_bf16_inputs = true;
   // For tests: each step starts by filling scratch and unwritten cache blocks with NaN.
   bool poison_unused_memory = false;
+  std::optional<WeightCacheOptions> weight_cache;
 };
 
 // The kernel sets that this CPU can run, fastest first.

@@ -120,14 +120,20 @@ std::optional<std::string> help_topic(std::span<const std::string> arguments) {
   return std::nullopt;
 }
 
-Resolved parse_command_line(std::span<const std::string> arguments,
-                            const Settings::Environment& environment) {
+Settings read_settings(std::span<const std::string> arguments,
+                       const Settings::Environment& environment) {
   Settings settings = Parser(arguments).parse();
   if (const auto path = settings.get("--config")) {
     settings.fall_back_on(read_config_file(std::get<std::string>(*path)));
   }
   settings.forget_unset();
   settings.fall_back_on(Settings::from_environment(environment));
+  return settings;
+}
+
+Resolved parse_command_line(std::span<const std::string> arguments,
+                            const Settings::Environment& environment) {
+  const Settings settings = read_settings(arguments, environment);
   if (!settings.get("--model")) {
     throw Error("no model is given: name a folder or a Hugging Face model before the options");
   }

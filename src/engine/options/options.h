@@ -41,6 +41,10 @@ struct EngineOptions {
   // An object that patches config.json. It includes rope_scaling and rope_theta, if given.
   std::string hf_overrides = "{}";
 
+  bool enforce_eager = false;    // Packs the weights in memory, without the cache.
+  std::string weight_cache_dir;  // Empty for none. Parsing fills in the user's cache folder.
+  int64_t weight_cache_bytes = int64_t{32} << 30;
+
   std::optional<int> max_model_len;  // Unset for the model's limit, or kFitMemory.
   bool allow_long_max_model_len = false;
   int max_num_seqs = 256;

@@ -68,6 +68,13 @@ void derive_defaults(Options& options, bool sequences_were_set) {
   engine.max_num_seqs = std::min(engine.max_num_seqs, tokens);
 }
 
+std::string user_cache_folder(const Settings::Environment& environment) {
+  const char* cache = environment("XDG_CACHE_HOME");
+  if (cache != nullptr && *cache != '\0') return cache;
+  const char* home = environment("HOME");
+  return home != nullptr && *home != '\0' ? fmt::format("{}/.cache", home) : "";
+}
+
 }  // namespace
 
 Settings Settings::from_environment(const Environment& environment) {
@@ -80,6 +87,10 @@ Settings Settings::from_environment(const Environment& environment) {
       setting.name += fmt::format("{}{}", setting.name.empty() ? "" : ", ", name);
       setting.value = convert_text(name, option->type, trim(text));
     }
+  }
+  if (const std::string folder = user_cache_folder(environment);
+      !folder.empty() && !found.get("--weight-cache-dir")) {
+    found.set("weight-cache-dir", folder + "/tokenmill/weights");
   }
   return found;
 }

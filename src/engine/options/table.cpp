@@ -134,6 +134,22 @@ Rows model() {
   };
 }
 
+Rows weight_cache() {
+  return {
+      works("--weight-cache-dir TOKENMILL_WEIGHT_CACHE_DIR", text(),
+            field(&EngineOptions::weight_cache_dir),
+            "Where packed weights are kept for fast starts; by default tokenmill/weights in "
+            "XDG_CACHE_HOME or ~/.cache.", none),
+      works("--weight-cache-bytes TOKENMILL_WEIGHT_CACHE_BYTES", size(0, kNoLimit),
+            field(&EngineOptions::weight_cache_bytes),
+            "The size of that folder. The least recently used files make room.", none),
+      works("--enforce-eager", boolean(), field(&EngineOptions::enforce_eager),
+            "Pack the weights in memory at each start, and keep no copy."),
+      works("--enable-eager", boolean(), field(&EngineOptions::enforce_eager),
+            "The same as --enforce-eager.", none),
+  };
+}
+
 Rows cache() {
   using enum EngineOptions::KvCacheDtype;
   constexpr std::string_view kFp8 = "selects mxint8, which is the 8-bit KV format here";
@@ -309,8 +325,6 @@ Rows without_meaning() {
       ignored("--swap-space", number(), kCpu, older),
       ignored("--cpu-offload-gb", number(), kCpu),
       ignored("CUDA_VISIBLE_DEVICES ASCEND_RT_VISIBLE_DEVICES QAIC_VISIBLE_DEVICES", text(), kCpu),
-      ignored("--enforce-eager", boolean(), kNoGraphs),
-      ignored("--enable-eager", boolean(), kNoGraphs, none),
       ignored("--max-seq-len-to-capture", integer(), kNoGraphs, older),
       ignored("--compilation-config -O -cc", any_json(), kNoGraphs),
       ignored("--optimization-level", integer(), kNoGraphs, newer),
@@ -435,6 +449,7 @@ const std::vector<Group>& table() {
   static const std::vector<Group> groups = {
       {"General", general()},
       {"Model", model()},
+      {"Packed weights", weight_cache()},
       {"KV cache", cache()},
       {"Scheduling", scheduling()},
       {"CPU", cpu()},
