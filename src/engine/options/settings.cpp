@@ -13,7 +13,8 @@ namespace {
 
 bool means_unset(const Json& value) {
   if (value.is_array() && value.size() == 1) return means_unset(value.front());
-  return value.is_null() || value == "None" || value == "";
+  const auto* text = value.get_ptr<const std::string*>();
+  return value.is_null() || (text != nullptr && (text->empty() || *text == "None"));
 }
 
 Json json_or_string(const Json& value) {
