@@ -42,10 +42,8 @@ ChoiceDecoder::ChoiceDecoder(const Tokenizer& tokenizer, const GenerationRequest
 void ChoiceDecoder::add(const RequestUpdate& update) {
   if (!std::exchange(started_, true)) add_prompt(update);
   for (size_t i = 0; i < update.tokens.size() && !stop_matcher_.matched(); ++i) {
-    const bool ends_reply =
-        update.finish_reason == FinishReason::stop && i + 1 == update.tokens.size();
     add_token(update.tokens[i], i < update.logprobs.size() ? &update.logprobs[i] : nullptr,
-              ends_reply);
+              i + 1 == update.tokens.size() ? update.finish_reason : std::nullopt);
   }
   if (stop_matcher_.matched()) return finish(FinishReason::stop);
   if (!update.finish_reason) return;
@@ -82,9 +80,11 @@ void ChoiceDecoder::add_prompt(const RequestUpdate& update) {
   characters_ = count_characters(pending_.text);
 }
 
-void ChoiceDecoder::add_token(TokenId token, const PositionLogprobs* logprobs, bool ends_reply) {
-  const bool is_shown = !ends_reply || request_.text.include_stop_str_in_output;
-  const std::string piece = is_shown ? detokenizer_.push(token) : "";
+void ChoiceDecoder::add_token(TokenId token, const PositionLogprobs* logprobs,
+                              std::optional<FinishReason> ending) {
+  const bool is_shown = ending != FinishReason::stop || request_.text.include_stop_str_in_output;
+  std::string piece = is_shown ? detokenizer_.push(token) : "";
+  if (ending == FinishReason::length) piece += detokenizer_.finish();
   pending_.tokens.push_back(token);
   ++pending_.usage.completion_tokens;
   if (logprobs != nullptr) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "frontend/generation_request.h"
@@ -25,7 +26,8 @@ class ChoiceDecoder {
 
  private:
   void add_prompt(const RequestUpdate& update);
-  void add_token(TokenId token, const PositionLogprobs* logprobs, bool ends_reply);
+  void add_token(TokenId token, const PositionLogprobs* logprobs,
+                 std::optional<FinishReason> ending);
   void show(std::string_view piece, bool may_stop);
   void finish(FinishReason reason);
   ScoredPosition describe(const PositionLogprobs& logprobs, std::string text, size_t offset) const;

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
@@ -50,7 +51,7 @@ class Field {
 
   template <class T>
   T value_or(T fallback) const {
-    return *this ? as<T>() : fallback;
+    return *this ? as<T>() : std::move(fallback);
   }
 
   // Leaves `target` alone if this is absent.

@@ -1,5 +1,7 @@
 #include "frontend/served_model.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -13,8 +15,12 @@ namespace {
 
 constexpr int kWorkersPerPool = 2;
 constexpr size_t kMaxUnreadBytes = size_t{256} << 20;
-constexpr size_t kAlwaysTokenizedBytes = size_t{1} << 20;
 constexpr std::chrono::seconds kAbortTime{2};
+
+// Tokenizing takes some 200 times a text's size in memory, so the body limit alone is too loose.
+constexpr size_t kLeastTextLimit = size_t{2} << 20;
+constexpr size_t kTextBytesPerToken = 16;
+constexpr size_t kLargeRequestBytes = size_t{256} << 10;
 
 // Every choice has its own copy of these, and stops are matched on every token.
 constexpr size_t kMaxStops = 256;
@@ -91,25 +97,21 @@ ServedModel::~ServedModel() {
 }
 
 void ServedModel::prepare(size_t bytes, std::function<void()> task) {
-  input_workers_.post([ticket = admission_.admit(bytes), task = std::move(task)] { task(); });
+  input_workers_.post([ticket = admission_.admit(bytes), bytes, task = std::move(task)] {
+    task();
+    if (bytes >= kLargeRequestBytes) malloc_trim(0);  // or the process stays that large
+  });
 }
 
-void ServedModel::check_text_size(std::string_view text, const std::string& field) const {
-  if (text.size() <= kAlwaysTokenizedBytes) return;
-  std::call_once(longest_token_found_, [this] {
-    const Tokenizer& tokenizer = prompter_.tokenizer();
-    for (TokenId token = 0; token < tokenizer.vocabulary_size(); ++token) {
-      longest_token_bytes_ = std::max(longest_token_bytes_, tokenizer.token_bytes(token).size());
-    }
-  });
-  const size_t least_tokens = text.size() / longest_token_bytes_;
-  if (std::cmp_less_equal(least_tokens, config().max_model_len)) return;
+std::vector<TokenId> ServedModel::encode(std::string_view text, bool add_special_tokens,
+                                         const std::string& field) const {
+  const size_t limit = std::max(kLeastTextLimit, kTextBytesPerToken * config().max_model_len);
+  if (text.size() <= limit) return prompter_.tokenizer().encode(text, add_special_tokens);
   throw InvalidRequest(
       field,
-      "This model's maximum context length is {} tokens. However, your request has "
-      "{} bytes of text, which is at least {} input tokens. Please reduce the "
-      "length of the {}.",
-      config().max_model_len, text.size(), least_tokens, field);
+      "This model's maximum context length is {} tokens. However, your request has {} bytes of "
+      "text, and at most {} are tokenized. Please reduce the length of the {}.",
+      config().max_model_len, text.size(), limit, field);
 }
 
 void ServedModel::check_sequence_count(int64_t sequences, const std::string& field) const {

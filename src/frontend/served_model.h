@@ -3,7 +3,6 @@
 #include <chrono>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <thread>
 #include <vector>
@@ -48,8 +47,9 @@ class ServedModel {
   // Throws QueueFull or EngineUnavailable.
   void prepare(size_t bytes, std::function<void()> task);
 
-  // Throws InvalidRequest, without tokenizing, for a text so huge that it cannot fit the context.
-  void check_text_size(std::string_view text, const std::string& field) const;
+  // Throws InvalidRequest, naming `field`, for a text that is far too long for the context.
+  std::vector<TokenId> encode(std::string_view text, bool add_special_tokens,
+                              const std::string& field) const;
 
   // Throws InvalidRequest for more sequences than even an empty queue holds.
   void check_sequence_count(int64_t sequences, const std::string& field) const;
@@ -74,8 +74,6 @@ class ServedModel {
   EngineLoop& engine_;
   Metrics metrics_;
   Admission admission_;
-  mutable std::once_flag longest_token_found_;
-  mutable size_t longest_token_bytes_ = 1;
   // Two pools, so that a long prompt being tokenized never holds up a running stream.
   WorkerPool output_workers_;
   WorkerPool input_workers_;

@@ -162,7 +162,13 @@ def test_overflow_states_the_true_numbers(server):
         f"{opening}you requested 257 tokens (200 in the prompt, 57 in"
     )
     assert error["param"] == "max_tokens"
-    assert refusal(server, COMPLETIONS, {"prompt": "q" * 2_000_000})["message"].startswith(opening)
+
+
+@pytest.mark.parametrize("path", [COMPLETIONS, "/tokenize"])
+def test_a_huge_text_is_refused_without_being_tokenized(server, path):
+    error = error_of(server.http.post(path, json={"prompt": "q" * 3_000_000}))
+    assert error["message"].startswith("This model's maximum context length is 256 tokens.")
+    assert "3000000 bytes of text" in error["message"]
 
 
 @pytest.mark.parametrize(

@@ -102,7 +102,8 @@ def test_a_stream_never_splits_a_character(reciter):
 
 
 def test_a_character_cut_by_the_cap_is_replaced(reciter):
-    assert complete(reciter, "\n", max_tokens=4)["text"] == "红\ufffd"
+    choice = complete(reciter, "\n", max_tokens=4, logprobs=0)
+    assert choice["text"] == "".join(choice["logprobs"]["tokens"]) == "红\ufffd"
 
 
 def test_logprobs_of_partial_characters_join_to_the_text(reciter):

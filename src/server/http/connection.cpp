@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <boost/asio/post.hpp>
+#include <tuple>
 #include <utility>
 
 #include "base/log.h"
@@ -37,7 +38,7 @@ class Connection::Remote final : public Exchange {
   Remote(Request request, std::shared_ptr<Link> link, std::shared_ptr<asio::io_context> io)
       : request_(std::move(request)), link_(std::move(link)), io_(std::move(io)) {}
 
-  ~Remote() override {
+  ~Remote() override {  // NOLINT(bugprone-exception-escape): only if out of memory
     if (answered_) return;
     post([](Connection& connection) {
       if (connection.state_ == State::streaming) return connection.close();
@@ -121,8 +122,8 @@ void Connection::close_after_answer() {
 
 void Connection::close() {
   if (std::exchange(state_, State::closed) == State::closed) return;
-  error_code ignored;
-  socket_.close(ignored);
+  error_code error;
+  std::ignore = socket_.close(error);
   timer_.cancel();
   count_arriving(0);
   if (link_) link_->connected = false;
@@ -313,8 +314,8 @@ void Connection::on_written() {
 // see its answer. So say that we are done, and drop what comes until the client closes.
 void Connection::linger() {
   state_ = State::lingering;
-  error_code ignored;
-  socket_.shutdown(Socket::shutdown_send, ignored);
+  error_code error;
+  if (socket_.shutdown(Socket::shutdown_send, error)) return close();
   set_deadline(kLingerTime);
 }
 

@@ -113,6 +113,7 @@ class Transport::Loop {
 Transport::Transport(Listener& listener, TransportSettings settings, Handler handler)
     : loop_(std::make_unique<Loop>(listener.listen(), settings, std::move(handler))) {}
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only if out of memory
 Transport::~Transport() { stop({}); }
 
 void Transport::stop(std::chrono::milliseconds grace) { loop_->stop(grace); }

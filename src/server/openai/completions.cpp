@@ -90,6 +90,7 @@ std::vector<Prompt> read_prompts(const Call& call) {
   if (!is_batch) return {read_prompt(call, field)};
   call.model.check_sequence_count(static_cast<int64_t>(field.size()), field.path());
   std::vector<Prompt> prompts;
+  prompts.reserve(field.size());
   for (size_t i = 0; i < field.size(); ++i) prompts.push_back(read_prompt(call, field.item(i)));
   return prompts;
 }

@@ -15,7 +15,7 @@ void refuse_if(bool is_used, const Field& field, const char* unless = "") {
 
 // Whether it holds more than "", [] or {}, which clients send for "none".
 bool has_content(const Field& field) {
-  return field && !field.json().empty() && field.json() != "";
+  return field && !(field.is_string() ? field.as<std::string>().empty() : field.json().empty());
 }
 
 void refuse_structured_output(const Field& body) {
@@ -136,10 +136,9 @@ std::string render_chat(const Call& call) {
 
 Prompt tokenize_prompt(const Call& call, std::string text, const std::string& field,
                        bool adds_special_tokens_by_default) {
-  if (!call.body["truncate_prompt_tokens"]) call.model.check_text_size(text, field);
   const bool add_special_tokens =
       call.body["add_special_tokens"].value_or(adds_special_tokens_by_default);
-  return {call.model.prompter().tokenizer().encode(text, add_special_tokens), std::move(text)};
+  return {call.model.encode(text, add_special_tokens, field), std::move(text)};
 }
 
 void truncate_prompts(const Call& call, GenerationRequest& request) {

@@ -9,9 +9,10 @@ void tokenize(const Call& call) {
   const Field& body = call.body;
   const Tokenizer& tokenizer = call.model.prompter().tokenizer();
   const bool is_chat = body["messages"] && !body["prompt"];
-  const std::vector<TokenId> tokens =
-      tokenizer.encode(is_chat ? render_chat(call) : body["prompt"].as<std::string>(),
-                       body["add_special_tokens"].value_or(!is_chat));
+  const Prompt prompt =
+      is_chat ? tokenize_prompt(call, render_chat(call), "messages", false)
+              : tokenize_prompt(call, body["prompt"].as<std::string>(), "prompt", true);
+  const std::vector<TokenId>& tokens = prompt.tokens;
   Json strings;
   if (body["return_token_strs"].value_or(false)) {
     strings = Json::array();
