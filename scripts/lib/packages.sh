@@ -30,3 +30,9 @@ checking_packages=(
   python3-venv
   shellcheck
 )
+
+arm_packages=(
+  g++-aarch64-linux-gnu
+  googletest
+  qemu-user
+)

@@ -153,12 +153,28 @@ TEST_P(Linear, ABrokenRowSpoilsOnlyItself) {
   for (const WeightFormat format : kFormats) {
     Problem problem = random_problem(0, 3);
     const Values clean = solve(rig, problem, format);
-    problem.inputs[5] = NAN;
+    problem.inputs[problem.width - 1] = NAN;
     const Values spoiled = solve(rig, problem, format);
     const int outputs = problem.outputs();
     EXPECT_TRUE(std::isnan(spoiled[0]) && std::isnan(spoiled[outputs - 1])) << name_of(format);
     EXPECT_TRUE(same_bits(std::span(spoiled).subspan(outputs), std::span(clean).subspan(outputs)));
   }
+}
+
+TEST_P(Linear, ScalesFarFromOneStayExact) {
+  const BackendRig rig(GetParam());
+  for (const float weight : {0.0F, 0x1p-50F, 0x1p50F}) {
+    for (const float input : {0.0F, 0x1p-50F, 0x1p50F}) {
+      const Problem problem{.width = 32,
+                            .inputs = Values(32, input),
+                            .first_weights = Values(32, weight),
+                            .second_weights = Values(32, -weight)};
+      EXPECT_FLOAT_EQ(solve(rig, problem, WeightFormat::mxfp6)[0], 32 * input * weight);
+    }
+  }
+  const Problem broken{
+      .width = 1, .inputs = {1}, .first_weights = {INFINITY}, .second_weights = {1}};
+  EXPECT_THROW(solve(rig, broken, WeightFormat::mxfp6), Error);
 }
 
 TEST_P(Linear, PackingLosesNothingBeyondTheFormat) {

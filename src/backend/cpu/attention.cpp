@@ -11,6 +11,11 @@ size_t scratch_per_thread(int rows) {
   return round_up(rows * (sizeof(SoftmaxState) + kPreparedQueryBytes + sizeof(int)), 4096);
 }
 
+// The heads of a task are a row apart, which the hardware's prefetcher does not follow.
+void prefetch_head(const float* head, const BlockLayout& layout) {
+  for (int i = 0; i < layout.head_width; i += 16) __builtin_prefetch(head + i);
+}
+
 }  // namespace
 
 struct Attention::LayerStep {
@@ -73,10 +78,8 @@ void Attention::run(const HostActivations& qkv, const HostActivations& angles,
   pool_.parallel_for(std::ssize(plan_.writes) * heads, [&](int task, int) {
     write_block(step, plan_.writes[task / heads], task % heads);
   });
-  // Head by head, so that a thread's next task often reads what its last one left in cache.
-  const int per_head = std::ssize(plan_.tasks);
-  pool_.parallel_for(per_head * heads, [&](int task, int thread) {
-    run_task(step, plan_.tasks[task % per_head], task / per_head, scratch_of(thread));
+  pool_.parallel_for(std::ssize(plan_.tasks) * heads, [&](int task, int thread) {
+    run_task(step, plan_.tasks[task / heads], task % heads, scratch_of(thread));
   });
   if (!plan_.splits_segments) return;
   pool_.parallel_for(std::ssize(plan_.bundles) * heads, [&](int task, int) {
@@ -89,6 +92,12 @@ void Attention::write_block(const LayerStep& step, const AttentionPlan::BlockWri
   const CacheShape& shape = cache_.spec().shape;
   std::byte* block =
       cache_.block(write.table, write.first_position / kBlockPositions, step.spec.layer, head);
+  for (int row = write.first_row; row < write.first_row + write.rows; ++row) {
+    prefetch_head(step.head(row, shape.query_heads + head), step.layout);
+    prefetch_head(step.head(row, shape.query_heads + shape.kv_heads + head), step.layout);
+  }
+  // Every write touches most lines of the block, and attention is about to read them all.
+  for (size_t line = 0; line < step.layout.bytes; line += 64) __builtin_prefetch(block + line, 1);
   for (int i = 0; i < write.rows; ++i) {
     const int row = write.first_row + i;
     const RawHead key{step.head(row, shape.query_heads + head), step.angles.row(row),
@@ -104,6 +113,9 @@ void Attention::run_task(const LayerStep& step, const AttentionPlan::Task& task,
   const std::span tokens(&plan_.tokens[bundle.first_token], bundle.tokens);
   const int group = plan_.group_heads;
   const int layer = step.spec.layer;
+  for (int row = 0; row < bundle.tokens * group; ++row) {
+    prefetch_head(step.head(tokens[row / group].row, head * group + row % group), step.layout);
+  }
   for (int row = 0; row < bundle.tokens * group; ++row) {
     const int step_row = tokens[row / group].row;
     const RawHead query{step.head(step_row, head * group + row % group), step.angles.row(step_row),
@@ -130,15 +142,18 @@ void Attention::run_task(const LayerStep& step, const AttentionPlan::Task& task,
       const AttentionPlan::Token& furthest = *std::ranges::max_element(
           tokens.subspan(first, end - first), {}, &AttentionPlan::Token::position);
       const Blocks blocks = blocks_of(furthest, segment, layer, head);
+      // What this thread is likely to read next.
       Blocks next = blocks;
-      if (furthest.position >= start + kSegmentPositions) {
+      if (segment + 1 < task.end_segment && furthest.position >= start + kSegmentPositions) {
         next = blocks_of(furthest, segment + 1, layer, head);
       } else if (end < bundle.tokens) {
         next = blocks_of(tokens[end], segment, layer, head);
-      } else if (task.bundle + 1 < std::ssize(plan_.bundles)) {
-        next = blocks_of(plan_.tokens[bundle.first_token + end], 0, layer, head);
       } else if (head + 1 < cache_.spec().shape.kv_heads) {
-        next = blocks_of(plan_.tokens[0], 0, layer, head + 1);
+        next = blocks_of(furthest, task.first_segment, layer, head + 1);
+      } else if (&task != &plan_.tasks.back()) {
+        const AttentionPlan::Task& following = *(&task + 1);
+        next = blocks_of(plan_.tokens[plan_.bundles[following.bundle].first_token],
+                         following.first_segment, layer, 0);
       }
       kernels_.attend({.layout = &step.layout,
                        .blocks = blocks.data(),

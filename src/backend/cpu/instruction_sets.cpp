@@ -1,5 +1,7 @@
 #include "backend/cpu/instruction_sets.h"
 
+#include <sys/auxv.h>
+
 #include <string>
 
 #include "base/error.h"
@@ -13,6 +15,8 @@ namespace avx2 { extern const KernelSet kKernels; }
 namespace avx512 { extern const KernelSet kKernels; }
 namespace avx512_vnni { extern const KernelSet kKernels; }
 namespace avx512_bf16 { extern const KernelSet kKernels; }
+namespace neon { extern const KernelSet kKernels; }
+namespace neon_i8mm { extern const KernelSet kKernels; }
 // clang-format on
 
 std::vector<InstructionSet> instruction_sets() {
@@ -25,6 +29,9 @@ std::vector<InstructionSet> instruction_sets() {
   const bool has_vnni = has_avx512 && __builtin_cpu_supports("avx512vnni");
   const bool has_bf16 =
       has_vnni && __builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("avx512bf16");
+#elif defined(__aarch64__)
+  const bool has_dot = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+  const bool has_i8mm = has_dot && (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0;
 #endif
   return {
 #if defined(__x86_64__)
@@ -32,6 +39,9 @@ std::vector<InstructionSet> instruction_sets() {
       {"avx512_vnni", has_vnni, &avx512_vnni::kKernels},
       {"avx512", has_avx512, &avx512::kKernels},
       {"avx2", has_avx2, &avx2::kKernels},
+#elif defined(__aarch64__)
+      {"neon_i8mm", has_i8mm, &neon_i8mm::kKernels},
+      {"neon", has_dot, &neon::kKernels},
 #endif
       {"portable", true, &portable::kKernels},
       {"portable16", true, &portable16::kKernels},

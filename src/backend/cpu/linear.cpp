@@ -11,7 +11,16 @@ namespace {
 // A thread multiplies this much input by one panel after another, so it should fit the L2 cache.
 constexpr size_t kInputBytesPerPass = 400 << 10;
 // But each pass streams the weights again, which takes about this many rows of arithmetic to hide.
-constexpr int kMinRowsPerPass = 96;
+constexpr int kMinRowsPerPass = 48;
+
+// Where there are rows enough, each thread gets passes of its own. Its rows then stay in its own
+// cache from one operation to the next.
+int count_passes(int rows, size_t row_bytes, int threads) {
+  const int most = std::max(1, rows / kMinRowsPerPass);
+  const int to_fit = static_cast<int>(divide_up(rows * row_bytes, kInputBytesPerPass));
+  if (most < threads) return std::min(to_fit, most);
+  return std::min(round_up(to_fit, threads), most / threads * threads);
+}
 
 }  // namespace
 
@@ -52,12 +61,14 @@ void Linear::run(const HostActivations& in, const Norm& norm, const PackedMatrix
   out.set_shape(rows, layout.outputs);
   if (rows == 0) return;
 
-  const LinearKernel kernel = kernels_.linear(layout.format, allow_bf16_inputs_);
+  LinearKernel kernel = kernels_.linear(layout.format, allow_bf16_inputs_);
+  const bool lone_tile = rows <= kernel.lone_tile_rows;
+  if (lone_tile) kernel.tile_rows = rows;
   const size_t row_bytes = static_cast<size_t>(layout.blocks) * kernel.input_block_bytes;
   prepare(kernel, in, norm, row_bytes);
 
-  const int most_rows = std::max<int>(kMinRowsPerPass, kInputBytesPerPass / row_bytes);
-  const int pass_rows = round_up(divide_up(rows, divide_up(rows, most_rows)), kernel.tile_rows);
+  const int passes = count_passes(rows, row_bytes, pool_.size());
+  const int pass_rows = round_up(divide_up(rows, passes), kernel.tile_rows);
   const Epilogue ungated = write == Write::add ? Epilogue::add : Epilogue::replace;
   const size_t unpacked_share = unpacked_.size() / pool_.size();
   pool_.parallel_for(divide_up(rows, pass_rows) * layout.panels, [&](int task, int thread) {
@@ -67,6 +78,7 @@ void Linear::run(const HostActivations& in, const Norm& norm, const PackedMatrix
     kernel.multiply({.panel = matrix.panel(panel),
                      .inputs = prepared_.data() + first_row * row_bytes,
                      .rows = std::min(pass_rows, rows - first_row),
+                     .lone_tile = lone_tile,
                      .bias = matrix.panel_bias(panel),
                      .epilogue = layout.gated ? Epilogue::gate : ungated,
                      .out = out.row(first_row) + first_output,

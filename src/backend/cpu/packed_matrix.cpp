@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
+#include <cmath>
 #include <cstring>
 
 #include "base/error.h"
@@ -112,10 +114,12 @@ void gather(const std::byte* panel, const Cell& cell, int bytes, std::byte* to) 
 }
 
 void write_mxfp6(const BlockValues& values, const Cell& cell, std::byte* panel) {
-  const Mxfp6Block block = encode_mxfp6(values);
-  // The exponent of an eighth of the scale. NaN becomes infinity, which spoils a sum just as well.
-  const int exponent = block.scale == 255 ? 255 : std::max(block.scale - 3, 0);
-  panel[cell.scale()] = static_cast<std::byte>(exponent);
+  Mxfp6Block block = encode_mxfp6(values);
+  // Codes count eighths. Weights under 1e-16 become zero; pack_row lets no huge ones through.
+  const int exponent = block.scale - 3;
+  const int least = 127 - kMaxScaleExponent;
+  if (exponent < least) block.codes = {};
+  panel[cell.scale()] = static_cast<std::byte>(std::max(exponent, least));
   for (int step = 0; step < kStepsPerBlock; ++step) {
     const uint8_t* codes = &block.codes[4 * step];
     const uint32_t word = kPackedCodeOfE2m3[codes[0]] | kPackedCodeOfE2m3[codes[1]] << 8 |
@@ -184,7 +188,15 @@ BlockValues read_block(const MatrixLayout& layout, const std::byte* panel, const
   return values;
 }
 
-void pack_row(const MatrixSource& source, const MatrixLayout& layout, int row, int slot,
+bool fits_mxfp6(const BlockValues& values) {
+  constexpr float kLimit = uint64_t{1} << kMaxScaleExponent;
+  int fitting = 0;
+  for (const float value : values) fitting += std::abs(value) <= kLimit ? 1 : 0;
+  return fitting == kBlockValues;
+}
+
+// Returns whether the format can hold the row.
+bool pack_row(const MatrixSource& source, const MatrixLayout& layout, int row, int slot,
               std::byte* panel) {
   const FloatMatrix* part = source.parts.data();
   for (; row >= part->rows; ++part) row -= part->rows;
@@ -193,8 +205,10 @@ void pack_row(const MatrixSource& source, const MatrixLayout& layout, int row, i
     BlockValues values{};
     decode_floats(part->type, part->row(row) + first * size_of(part->type),
                   std::span(values).first(std::min(kBlockValues, layout.inputs - first)));
+    if (layout.format == WeightFormat::mxfp6 && !fits_mxfp6(values)) return false;
     write_block(layout, values, Cell(layout, slot, block), panel);
   }
+  return true;
 }
 
 }  // namespace
@@ -224,12 +238,15 @@ MatrixLayout::MatrixLayout(const MatrixSource& source, const KernelSet& kernels)
 
 void pack_matrix(const MatrixSource& source, const MatrixLayout& layout, std::byte* to,
                  ThreadPool& pool) {
+  std::atomic<bool> fits = true;
   pool.parallel_for(layout.panels, [&](int panel, int) {
     for (int slot = 0; slot < 2 * layout.lanes; ++slot) {
       const int row = source_row(layout, panel, slot);
-      if (row >= 0) pack_row(source, layout, row, slot, to + panel * layout.panel_bytes);
+      std::byte* start = to + panel * layout.panel_bytes;
+      if (row >= 0 && !pack_row(source, layout, row, slot, start)) fits = false;
     }
   });
+  if (!fits) throw Error("cannot quantize {}: it holds NaN, infinite or huge weights", source.name);
 }
 
 PackedMatrix::PackedMatrix(const MatrixLayout& layout, const std::byte* data,

@@ -28,7 +28,7 @@ struct MatrixLayout {
   size_t panel_bytes;
 };
 
-// Fills layout.bytes() of zeroed memory.
+// Fills layout.bytes() of zeroed memory. Throws Error for weights that the format cannot hold.
 void pack_matrix(const MatrixSource& source, const MatrixLayout& layout, std::byte* to,
                  ThreadPool& pool);
 

@@ -64,7 +64,7 @@ TOKENMILL_INLINE void add_key_block(Tile<Rows>& totals, const RowTile& tile, int
         [&](int step, int column) {
           return load<Bytes>(columns[column] + step * kBlockPositions * 4);
         },
-        {scales_at(position), scales_at(position + kLanes)},
+        Scales{scales_at(position), scales_at(position + kLanes)},
         reinterpret_cast<const Int8Inputs*>(tile.queries) + b);
   } else {
     using Value = typename Weights::Inputs::Value;
@@ -213,15 +213,13 @@ TOKENMILL_INLINE void add_value_group(Tile<Rows>& totals, const RowTile& tile,
   for_each_in_tile<Rows>([&](int row, int column) { sums[row][column] = Ints{}; });
   for (int block = group * kGroupBlocks; block < (group + 1) * kGroupBlocks; ++block) {
     prefetch_next_keys(tile, block, channel);
-    TOKENMILL_UNROLL
-    for (int slot = 0; slot < kBlockPositions; slot += 4) {
-      const std::byte* values = tile.blocks[block] + offset + slot * kBlockValues;
-      const Bytes codes[kColumns] = {load<Bytes>(values), load<Bytes>(values + kVectorBytes)};
-      for_each_in_tile<Rows>([&](int row, int column) {
-        const Bytes weight = splat_word(weights.codes[row] + block * kBlockPositions + slot);
-        sums[row][column] = dot_bytes(sums[row][column], weight, codes[column]);
-      });
-    }
+    const std::byte* values = tile.blocks[block] + offset;
+    add_byte_products<Unsigned::inputs, kBlockPositions / 4>(
+        sums,
+        [&](int step, int column) {
+          return load<Bytes>(values + step * kBlockValues * 4 + column * kVectorBytes);
+        },
+        [&](int row) { return weights.codes[row] + block * kBlockPositions; });
   }
   for_each_in_tile<Rows>([&](int row, int column) {
     totals[row][column] = multiply_add(to_floats(sums[row][column]),

@@ -27,6 +27,10 @@ inline constexpr int8_t kFp6Low[16] = {0, 1, 2, 3, 0, 1, 2, 3, 0, 2, 4, 6, 0, 4,
 inline constexpr int8_t kFp6High[16] = {-15, 0, -30, -60, -11, 4,  -22, -44,
                                         -7,  8, 16,  32,  -3,  12, 24,  48};
 
+// The float exponents of mxfp6 scales and of input scales stay this close to zero, so that an
+// integer addition multiplies the two.
+inline constexpr int kMaxScaleExponent = 62;
+
 // Rows to convert to the form that a linear kernel multiplies: [tile][block][row of tile].
 struct InputRows {
   const float* values;
@@ -43,6 +47,7 @@ struct PanelProduct {
   Panel panel;
   const std::byte* inputs;  // Prepared, from the start of a tile.
   int rows;
+  bool lone_tile;  // The rows are the whole input, prepared as one tile.
   const float* bias;  // For the whole panel, or null.
   Epilogue epilogue;  // `gate` writes silu(first vector) * second vector.
   float* out;
@@ -53,6 +58,7 @@ struct PanelProduct {
 
 struct LinearKernel {
   int tile_rows;
+  int lone_tile_rows;  // Up to this many rows, one taller tile is faster than two.
   int input_block_bytes;
   void (*prepare)(const InputRows&);
   void (*multiply)(const PanelProduct&);

@@ -1,3 +1,5 @@
+#include <type_traits>
+
 #include "backend/cpu/kernels/entry_points.h"
 #include "backend/cpu/kernels/tiles.h"
 
@@ -14,6 +16,7 @@ struct FloatFormat {
   using Inputs = typename Weights::Inputs;
   using Rest = FloatFormat;
   static constexpr int kTileRows = kRegisters == 32 ? 12 : Weights::kStepInputs == 2 ? 4 : 6;
+  static constexpr int kLoneTileRows = kTileRows;
   static constexpr int kBlockBytes =
       kBlockValues / Weights::kStepInputs * kPanelOutputs * Weights::kLaneBytes;
 
@@ -29,7 +32,7 @@ struct FloatFormat {
 struct IntegerFormat {
   using Inputs = Int8Inputs;
   static constexpr int kTileRows = kIntegerTileRows;
-  static constexpr int kBlockBytes = kBlockValues * kPanelOutputs;
+  static constexpr int kLoneTileRows = kRegisters == 32 ? 8 : kTileRows;
 
   static size_t code_offset(size_t block, int step, int column) {
     return block * kBlockValues * kPanelOutputs + (step * kColumns + column) * kVectorBytes;
@@ -48,7 +51,7 @@ struct Int8Format : IntegerFormat {
         [&](int step, int column) {
           return load<Bytes>(panel.codes + code_offset(block, step, column));
         },
-        {load_f16(scales), load_f16(scales + kLanes * 2)}, inputs);
+        Scales{load_f16(scales), load_f16(scales + kLanes * 2)}, inputs);
   }
 };
 
@@ -105,14 +108,22 @@ struct Mxfp6Format : IntegerFormat {
     };
     const std::byte* scales = panel.scales + block * kPanelOutputs;
     add_integers<false, sizeof(Inputs)>(
-        totals, codes_at, {from_exponent(load_u8(scales)), from_exponent(load_u8(scales + kLanes))},
+        totals, codes_at, PowerOfTwoScales{load_u8(scales) - 127, load_u8(scales + kLanes) - 127},
         inputs);
   }
 };
 
+// Where a row's sums start. For a row that integers cannot hold, prepare makes that NaN.
+template <class Inputs>
+TOKENMILL_INLINE Floats starting_total(const Inputs& first_block) {
+  if constexpr (std::is_same_v<Inputs, Int8Inputs>) return splat(first_block.scale * 0);
+  return Floats{};
+}
+
 template <class Format>
 void prepare(const InputRows& input) {
-  auto* prepared = reinterpret_cast<typename Format::Inputs*>(input.prepared);
+  using Inputs = typename Format::Inputs;
+  auto* prepared = reinterpret_cast<Inputs*>(input.prepared);
   const int width = input.width;
   const float* gains = input.norm_gains;
   for (int row = 0; row < input.rows; ++row) {
@@ -126,7 +137,11 @@ void prepare(const InputRows& input) {
         block[i] = load_within(values, offset, width);
         if (gains != nullptr) block[i] = block[i] * factor * load_within(gains, offset, width);
       }
-      prepared[first / kBlockValues * input.rows + row].set(block);
+      Inputs& inputs = prepared[first / kBlockValues * input.rows + row];
+      inputs.set(block);
+      if constexpr (std::is_same_v<Inputs, Int8Inputs>) {
+        if (!(inputs.scale <= Inputs::kMaxScale)) prepared[row].scale = __builtin_nanf("");
+      }
     }
   }
 }
@@ -175,7 +190,7 @@ template <class Format, int Rows>
   });
   const int lines = static_cast<int>((stream.bytes_per_block + kCacheLine - 1) / kCacheLine);
   Tile<Rows> totals;
-  for_each_in_tile<Rows>([&](int row, int column) { totals[row][column] = Floats{}; });
+  for_each_in_tile<Rows>([&](int row, int column) { totals[row][column] = starting_total(inputs[row]); });
   for (int block = 0; block < panel.blocks; ++block, inputs += Rows) {
     prefetch(stream.next, lines);
     stream.next += stream.bytes_per_block;
@@ -187,9 +202,9 @@ template <class Format, int Rows>
   write_rows(product, first_row, Rows, finished);
 }
 
-template <class Format>
+template <class Format, int MaxRows = Format::kTileRows>
 void multiply_rows(const PanelProduct& product, int first_row, Stream stream) {
-  with_constant_rows<Format::kTileRows>(product.rows - first_row, [&]<int Rows>() {
+  with_constant_rows<MaxRows>(product.rows - first_row, [&]<int Rows>() {
     multiply_tile<Format, Rows>(product, first_row, stream);
   });
 }
@@ -199,22 +214,25 @@ template <class Format, class First = Format>
 void multiply(const PanelProduct& product) {
   constexpr int kTileRows = Format::kTileRows;
   const Panel& panel = product.panel;
-  if (product.rows <= kTileRows) {
+  if (product.lone_tile || product.rows <= kTileRows) {
     const size_t lead = panel.codes - panel.scales + kStreamLead;
-    return multiply_rows<Format>(product, 0, {panel.scales + lead, panel.bytes / panel.blocks});
+    return multiply_rows<Format, Format::kLoneTileRows>(product, 0, {panel.scales + lead, panel.bytes / panel.blocks});
   }
   // The tiles share the fetching of the next panel, so that memory and arithmetic overlap.
-  const int tiles = (product.rows + kTileRows - 1) / kTileRows;
-  Stream stream = {panel.scales + panel.bytes, panel.bytes / panel.blocks / tiles + 1};
-  multiply_tile<First, kTileRows>(product, 0, stream);
+  const auto stream_for = [&, block_bytes = panel.bytes / panel.blocks](int first_row) {
+    const auto share = [&](int rows) { return block_bytes * rows / product.rows; };
+    const size_t done = share(first_row);
+    return Stream{panel.scales + panel.bytes + done * panel.blocks,
+                  share(min(first_row + kTileRows, product.rows)) - done};
+  };
+  multiply_tile<First, kTileRows>(product, 0, stream_for(0));
   for (int row = kTileRows; row < product.rows; row += kTileRows) {
-    stream.next += stream.bytes_per_block * panel.blocks;
-    multiply_rows<typename Format::Rest>(product, row, stream);
+    multiply_rows<typename Format::Rest>(product, row, stream_for(row));
   }
 }
 
 template <class Format, class First = Format>
-constexpr LinearKernel kKernelFor = {.tile_rows = Format::kTileRows,
+constexpr LinearKernel kKernelFor = {.tile_rows = Format::kTileRows, .lone_tile_rows = Format::kLoneTileRows,
                                      .input_block_bytes = sizeof(typename Format::Inputs),
                                      .prepare = prepare<Format>,
                                      .multiply = multiply<Format, First>};

@@ -55,12 +55,15 @@ inline constexpr int kCodeOffset = kFullRangeDot ? 128 : 64;
 inline constexpr int kInt8Offset = kFullRangeDot ? kCodeOffset : 0;
 
 struct Int8Inputs {
+  static constexpr float kMaxScale = uint64_t{1} << kMaxScaleExponent;
+  static constexpr float kLeast = 128 / kMaxScale;
+
   int8_t codes[kBlockValues];
   float scale;
   int32_t offset_correction;  // Takes kCodeOffset back out of a dot product.
 
   TOKENMILL_INLINE void set(const Floats (&block)[kBlockVectors]) {
-    const Floats largest = max(splat(1e-30F), bits_as<Floats>(largest_magnitude_bits(block)));
+    const Floats largest = max(splat(kLeast), bits_as<Floats>(largest_magnitude_bits(block)));
     const Floats inverse = 127 / largest;
     Words sum = {};
     TOKENMILL_UNROLL
@@ -135,11 +138,72 @@ inline constexpr int kBlockSteps = kBlockValues / 4;
 // An integer tile holds its sums and its float totals; with few registers the totals spill.
 inline constexpr int kIntegerTileRows = kRegisters == 32 ? 6 : 4;
 
+enum class Unsigned { weights, inputs, neither };
+
+// Adds some steps of byte products. codes_at(step, column) gives a vector of weights, and
+// inputs_at(row) the row's bytes. The sums are exact, so their order does not matter.
+template <Unsigned Side, int Steps, int Rows, class CodesAt, class InputsAt>
+TOKENMILL_INLINE void add_byte_products(Ints (&sums)[Rows][kColumns], const CodesAt& codes_at,
+                                        const InputsAt& inputs_at) {
+#ifdef TOKENMILL_HAS_MATRIX_DOT
+  constexpr int kPairs = Rows / 2;
+  const auto swap_all_quarters = [&] {
+    for_each_in_tile<kPairs>([&](int pair, int column) {
+      swap_quarters(sums[2 * pair][column], sums[2 * pair + 1][column]);
+    });
+  };
+  swap_all_quarters();
+  TOKENMILL_UNROLL
+  for (int step = 0; step < Steps; step += 2) {
+    for_each_in_tile<kPairs>([&](int pair, int column) {
+      dot_byte_matrices(sums[2 * pair][column], sums[2 * pair + 1][column], codes_at(step, column),
+                        codes_at(step + 1, column), inputs_at(2 * pair) + 4 * step,
+                        inputs_at(2 * pair + 1) + 4 * step);
+    });
+  }
+  swap_all_quarters();
+#else
+  constexpr int kPairs = 0;
+#endif
+  TOKENMILL_UNROLL
+  for (int step = 0; step < Steps; ++step) {
+    const Bytes codes[kColumns] = {codes_at(step, 0), codes_at(step, 1)};
+    for_each_in_tile<Rows>([&](int row, int column) {
+      if (row < 2 * kPairs) return;
+      const Bytes inputs = splat_word(inputs_at(row) + 4 * step);
+      Ints& sum = sums[row][column];
+      if constexpr (Side == Unsigned::weights) sum = dot_bytes(sum, codes[column], inputs);
+      if constexpr (Side == Unsigned::inputs) sum = dot_bytes(sum, inputs, codes[column]);
+      if constexpr (Side == Unsigned::neither) sum = dot_signed_bytes(sum, codes[column], inputs);
+    });
+  }
+}
+
+// A block's scales for the two vectors of outputs.
+struct Scales {
+  Floats columns[kColumns];
+
+  TOKENMILL_INLINE Floats times(float input_scale, int column) const {
+    return columns[column] * input_scale;
+  }
+};
+
+// Adding exponents leaves the multipliers to the dot products, which gains a tenth. It turns a NaN
+// into a number, though.
+struct PowerOfTwoScales {
+  Ints unbiased_exponents[kColumns];
+
+  TOKENMILL_INLINE Floats times(float input_scale, int column) const {
+    return bits_as<Floats>((bits_as<Words>(unbiased_exponents[column]) << 23) +
+                           bits_as<Words>(splat(input_scale)));
+  }
+};
+
 // Adds one block. codes_at(step, column) gives the weights: signed, or with kCodeOffset added.
 // Rows are RowStride bytes apart.
-template <bool Signed, size_t RowStride, int Rows, class CodesAt>
+template <bool Signed, size_t RowStride, int Rows, class CodesAt, class BlockScales>
 TOKENMILL_INLINE void add_integers(Tile<Rows>& totals, const CodesAt& codes_at,
-                                   const Floats (&scales)[kColumns], const Int8Inputs* first_row) {
+                                   const BlockScales& scales, const Int8Inputs* first_row) {
   const auto inputs = [first_row](int row) -> const Int8Inputs& {
     return *reinterpret_cast<const Int8Inputs*>(reinterpret_cast<const std::byte*>(first_row) +
                                                 row * RowStride);
@@ -148,20 +212,11 @@ TOKENMILL_INLINE void add_integers(Tile<Rows>& totals, const CodesAt& codes_at,
   for_each_in_tile<Rows>([&](int row, int column) {
     sums[row][column] = Signed ? Ints{} : splat(inputs(row).offset_correction);
   });
-  TOKENMILL_UNROLL
-  for (int step = 0; step < kBlockSteps; ++step) {
-    const Bytes codes[kColumns] = {codes_at(step, 0), codes_at(step, 1)};
-    for_each_in_tile<Rows>([&](int row, int column) {
-      const Bytes input = splat_word(inputs(row).codes + 4 * step);
-      // Moving the sign onto the input keeps each pair of products within 2 * 128 * 127.
-      sums[row][column] = Signed ? dot_bytes(sums[row][column], magnitude(codes[column]),
-                                             apply_sign(input, codes[column]))
-                                 : dot_bytes(sums[row][column], codes[column], input);
-    });
-  }
+  add_byte_products<Signed ? Unsigned::neither : Unsigned::weights, kBlockSteps>(
+      sums, codes_at, [&](int row) { return inputs(row).codes; });
   for_each_in_tile<Rows>([&](int row, int column) {
     totals[row][column] = multiply_add(to_floats(sums[row][column]),
-                                       scales[column] * inputs(row).scale, totals[row][column]);
+                                       scales.times(inputs(row).scale, column), totals[row][column]);
   });
 }
 

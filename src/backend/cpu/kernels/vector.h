@@ -49,10 +49,19 @@ TOKENMILL_INLINE Floats splat(float value) { return value - Floats{}; }
 TOKENMILL_INLINE Ints splat(int32_t value) { return value + Ints{}; }
 TOKENMILL_INLINE Floats to_floats(Ints value) { return __builtin_convertvector(value, Floats); }
 
+// The nearest bfloat16, in the low half of each lane.
+TOKENMILL_INLINE Words round_to_bf16(Floats value) {
+  const auto bits = bits_as<Words>(value);
+  const Words rounded = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16;
+  return (bits & 0x7FFFFFFF) > 0x7F800000 ? (bits >> 16) | 0x40 : rounded;
+}
+
 }  // namespace tokenmill::cpu::TOKENMILL_ISA
 
 #if defined(TOKENMILL_PLAIN_LOOPS)
 #include "backend/cpu/kernels/vector_plain.h"
+#elif defined(__aarch64__)
+#include "backend/cpu/kernels/vector_neon.h"
 #elif defined(__AVX512F__)
 #include "backend/cpu/kernels/vector_avx512.h"
 #else

@@ -34,9 +34,7 @@ TOKENMILL_INLINE void store_f16(std::byte* to, Floats value) {
   store(to, _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
 }
 TOKENMILL_INLINE void store_bf16(std::byte* to, Floats value) {
-  const auto bits = bits_as<Words>(value);
-  const Words rounded = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16;
-  const __m256i halves = raw((bits & 0x7FFFFFFF) > 0x7F800000 ? (bits >> 16) | 0x40 : rounded);
+  const __m256i halves = raw(round_to_bf16(value));
   store(to, _mm_packus_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1)));
 }
 
@@ -81,11 +79,10 @@ TOKENMILL_INLINE Ints dot_bytes(Ints sum, Bytes unsigned_bytes, Bytes signed_byt
   asm("" : "+x"(sum));
   return sum;
 }
-TOKENMILL_INLINE Bytes apply_sign(Bytes value, Bytes sign) {
-  return bits_as<Bytes>(_mm256_sign_epi8(raw(value), raw(sign)));
-}
-TOKENMILL_INLINE Bytes magnitude(Bytes value) {
-  return bits_as<Bytes>(_mm256_abs_epi8(raw(value)));
+// Moving the sign onto the input keeps each pair of products within 2 * 128 * 127.
+TOKENMILL_INLINE Ints dot_signed_bytes(Ints sum, Bytes weights, Bytes inputs) {
+  return dot_bytes(sum, bits_as<Bytes>(_mm256_abs_epi8(raw(weights))),
+                   bits_as<Bytes>(_mm256_sign_epi8(raw(inputs), raw(weights))));
 }
 TOKENMILL_INLINE Bytes lookup16(Bytes table, Bytes indices) {
   return bits_as<Bytes>(_mm256_shuffle_epi8(raw(table), raw(indices)));

@@ -61,13 +61,6 @@ TOKENMILL_INLINE Floats swap_lanes(Floats value) {
   return _mm512_permute_ps(value, Distance == 2 ? 0x4E : 0xB1);
 }
 
-TOKENMILL_INLINE Bytes apply_sign(Bytes value, Bytes sign) {
-  return bits_as<Bytes>(
-      _mm512_mask_sub_epi8(raw(value), _mm512_movepi8_mask(raw(sign)), __m512i{}, raw(value)));
-}
-TOKENMILL_INLINE Bytes magnitude(Bytes value) {
-  return bits_as<Bytes>(_mm512_abs_epi8(raw(value)));
-}
 TOKENMILL_INLINE Bytes lookup16(Bytes table, Bytes indices) {
   return bits_as<Bytes>(_mm512_shuffle_epi8(raw(table), raw(indices)));
 }
@@ -90,6 +83,13 @@ TOKENMILL_INLINE Ints dot_bytes(Ints sum, Bytes unsigned_bytes, Bytes signed_byt
 }
 #endif
 
+TOKENMILL_INLINE Ints dot_signed_bytes(Ints sum, Bytes weights, Bytes inputs) {
+  const __mmask64 negative = _mm512_movepi8_mask(raw(weights));
+  return dot_bytes(
+      sum, bits_as<Bytes>(_mm512_abs_epi8(raw(weights))),
+      bits_as<Bytes>(_mm512_mask_sub_epi8(raw(inputs), negative, __m512i{}, raw(inputs))));
+}
+
 #ifdef __AVX512BF16__
 inline constexpr bool kHasBf16Dot = true;
 TOKENMILL_INLINE Floats dot_bf16(Floats sum, Words a, Words b) {
@@ -103,10 +103,7 @@ TOKENMILL_INLINE void store_bf16(std::byte* to, Floats value) {
 inline constexpr bool kHasBf16Dot = false;
 Floats dot_bf16(Floats sum, Words a, Words b);
 TOKENMILL_INLINE void store_bf16(std::byte* to, Floats value) {
-  const auto bits = bits_as<Words>(value);
-  const Words rounded = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16;
-  const Words halves = (bits & 0x7FFFFFFF) > 0x7F800000 ? (bits >> 16) | 0x40 : rounded;
-  store(to, _mm512_cvtepi32_epi16(raw(halves)));
+  store(to, _mm512_cvtepi32_epi16(raw(round_to_bf16(value))));
 }
 #endif
 

@@ -100,7 +100,7 @@ inline float inverse_rms(const float* row, int width, float epsilon) {
 
 // Asks for the lines of a range, ahead of their use.
 TOKENMILL_INLINE void prefetch(const std::byte* from, int lines) {
-  for (int line = 0; line < lines; ++line) __builtin_prefetch(from + line * kCacheLine, 0, 2);
+  for (int line = 0; line < lines; ++line) __builtin_prefetch(from + line * kCacheLine);
 }
 
 // Calls body.template operator()<rows>(), for `rows` from 1 to MaxRows.

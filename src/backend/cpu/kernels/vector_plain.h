@@ -7,7 +7,7 @@
 namespace tokenmill::cpu::TOKENMILL_ISA {
 
 inline constexpr int kRegisters = 2 * kLanes;
-// Whether dot_bytes is exact for any operands. If not, two neighbouring products must fit int16.
+// Whether dot_bytes is exact for any operands. If not, its unsigned ones must stay below 128.
 inline constexpr bool kFullRangeDot = true;
 inline constexpr bool kHasBf16Dot = kLanes == 16;
 inline constexpr bool kHasLookup64 = kLanes == 16;
@@ -58,7 +58,7 @@ inline Bytes pack_bytes(const Ints (&parts)[4]) {
 // a * b + c, fused or not, but always the same way.
 TOKENMILL_INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return a * b + c; }
 
-// These give `b` if either is NaN.
+// These pass on a NaN in `b`.
 inline Floats max(Floats a, Floats b) { return a > b ? a : b; }
 inline Floats min(Floats a, Floats b) { return a < b ? a : b; }
 inline Ints max(Ints a, Ints b) { return a > b ? a : b; }
@@ -90,9 +90,10 @@ inline Ints dot_bytes(Ints sum, Bytes unsigned_bytes, Bytes signed_bytes) {
   return sum + ((even << 16) >> 16) + (even >> 16) + ((odd << 16) >> 16) + (odd >> 16);
 }
 
-// `value`, negated where `sign` is negative, as signed bytes. Unspecified where `sign` is zero.
-inline Bytes apply_sign(Bytes value, Bytes sign) { return sign > 127 ? -value : value; }
-inline Bytes magnitude(Bytes value) { return apply_sign(value, value); }
+// The same with both sides signed. Inputs stop at -127.
+inline Ints dot_signed_bytes(Ints sum, Bytes weights, Bytes inputs) {
+  return dot_bytes(sum, weights > 127 ? -weights : weights, weights > 127 ? -inputs : inputs);
+}
 
 // Each lane adds the products of its two pairs of bfloat16.
 inline Floats dot_bf16(Floats sum, Words a, Words b) {
