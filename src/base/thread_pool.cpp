@@ -8,6 +8,8 @@
 #include <csignal>
 #include <utility>
 
+#include "base/rounding.h"
+
 namespace tokenmill {
 namespace {
 
@@ -56,9 +58,8 @@ void ThreadPool::run(int tasks, const void* context, Invoke invoke) {
   context_ = context;
   invoke_ = invoke;
   for (int thread = 0; thread < size(); ++thread) {
-    ranges_[thread].next.store(static_cast<int>(int64_t{tasks} * thread / size()),
-                               std::memory_order_relaxed);
-    ranges_[thread].end = static_cast<int>(int64_t{tasks} * (thread + 1) / size());
+    const auto start_of = [&](int share) { return static_cast<int>(int64_t{tasks} * share / size()); };
+    ranges_[thread].tasks.store({start_of(thread), start_of(thread + 1)}, std::memory_order_relaxed);
   }
   entry_.store(kOpen, std::memory_order_release);
   ++job_;
@@ -69,13 +70,29 @@ void ThreadPool::run(int tasks, const void* context, Invoke invoke) {
   }
 }
 
-void ThreadPool::work(int thread) {
-  for (int offset = 0; offset < size(); ++offset) {
-    Range& range = ranges_[(thread + offset) % size()];
-    while (range.next.load(std::memory_order_relaxed) < range.end) {
-      const int task = range.next.fetch_add(1, std::memory_order_relaxed);
-      if (task < range.end) invoke_(context_, task, thread);
+// Each claim waits for the thread's pending stores, so tasks go in batches that shrink to one.
+ThreadPool::Tasks ThreadPool::Range::claim(bool is_owner) {
+  Tasks left = tasks.load(std::memory_order_relaxed);
+  while (left.begin < left.end) {
+    const int count = divide_up(left.end - left.begin, 3);
+    const int cut = is_owner ? left.begin + count : left.end - count;
+    const Tasks front{left.begin, cut};
+    const Tasks back{cut, left.end};
+    if (tasks.compare_exchange_weak(left, is_owner ? back : front, std::memory_order_relaxed)) {
+      return is_owner ? front : back;
     }
+  }
+  return left;
+}
+
+void ThreadPool::work(int thread) {
+  // Copies, because they share a cache line with counters that other threads change.
+  const void* const context = context_;
+  const Invoke invoke = invoke_;
+  for (int offset = 0; offset < size();) {
+    const Tasks claimed = ranges_[(thread + offset) % size()].claim(offset == 0);
+    if (claimed.begin == claimed.end) ++offset;
+    for (int task = claimed.begin; task < claimed.end; ++task) invoke(context, task, thread);
   }
 }
 

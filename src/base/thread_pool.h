@@ -36,9 +36,17 @@ class ThreadPool {
  private:
   using Invoke = void (*)(const void* context, int task, int thread);
 
+  struct alignas(8) Tasks {
+    int begin;
+    int end;
+  };
+
+  // The unclaimed tasks of one thread.
   struct alignas(64) Range {
-    std::atomic<int> next = 0;
-    int end = 0;
+    // The owner takes from the front and others from the back, so that both read on in order.
+    Tasks claim(bool is_owner);
+
+    std::atomic<Tasks> tasks;
   };
 
   void run(int tasks, const void* context, Invoke invoke);

@@ -53,9 +53,8 @@ void Attention::begin_step(const StepPlan& plan) {
 
 void Attention::poison(const StepPlan& plan) {
   cache_.poison_unwritten(plan);
-  std::ranges::fill_n(thread_scratch_.data(), thread_scratch_.size(), std::byte{0xFF});
-  if (!plan_.splits_segments) return;
-  std::ranges::fill_n(split_states_.data(), split_states_.size(), std::byte{0xFF});
+  fill_with_nan(thread_scratch_);
+  if (plan_.splits_segments) fill_with_nan(split_states_);
 }
 
 void Attention::run(const HostActivations& qkv, const HostActivations& angles,

@@ -142,8 +142,7 @@ class CpuBackend final : public Backend {
 
  private:
   HostActivations& start_writing(Activations& out) const {
-    const MemoryRegion& memory = host(out).memory();
-    if (poisons_) std::ranges::fill_n(memory.data(), memory.size(), std::byte{0xFF});
+    if (poisons_) fill_with_nan(host(out).memory());
     return host(out);
   }
 

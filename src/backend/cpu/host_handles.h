@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <vector>
 
@@ -21,6 +22,10 @@ inline const float* gains_of(const Norm& norm, int width) {
   const std::vector<float>& gains = static_cast<const HostVector*>(norm.gains)->values;
   check(std::ssize(gains) == width, "one gain for each value");
   return gains.data();
+}
+
+inline void fill_with_nan(const MemoryRegion& memory) {
+  std::fill_n(memory.data(), memory.size(), std::byte{0xFF});
 }
 
 class HostActivations final : public Activations {

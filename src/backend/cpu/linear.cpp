@@ -1,7 +1,7 @@
 #include "backend/cpu/linear.h"
 
 #include <algorithm>
-#include <cstring>
+#include <utility>
 
 #include "base/rounding.h"
 
@@ -12,6 +12,9 @@ namespace {
 constexpr size_t kInputBytesPerPass = 400 << 10;
 // But each pass streams the weights again, which takes about this many rows of arithmetic to hide.
 constexpr int kMinRowsPerPass = 48;
+// Up to this many blocks of input, it is faster for each thread to prepare a copy of its own than
+// for the threads to meet once more and pass the result between their caches.
+constexpr int kMaxPrivateBlocks = 1024;
 
 // Where there are rows enough, each thread gets passes of its own. Its rows then stay in its own
 // cache from one operation to the next.
@@ -22,69 +25,122 @@ int count_passes(int rows, size_t row_bytes, int threads) {
   return std::min(round_up(to_fit, threads), most / threads * threads);
 }
 
+// One product, cut into tasks: a pass over some of the rows, for one panel.
+class Product {
+ public:
+  Product(const LinearKernel& kernel, const HostActivations& in, const Norm& norm,
+          const PackedMatrix& matrix, Write write, HostActivations& out, int threads)
+      : kernel_(kernel),
+        matrix_(matrix),
+        input_{in.row(0), in.width(), gains_of(norm, in.width()), norm.epsilon, in.rows()},
+        out_(out.row(0)),
+        epilogue_(write == Write::add ? Epilogue::add : Epilogue::replace),
+        row_bytes_(static_cast<size_t>(matrix.layout().blocks) * kernel.input_block_bytes) {
+    if (matrix.layout().gated) epilogue_ = Epilogue::gate;
+    if (is_lone_tile()) kernel_.tile_rows = in.rows();
+    const int passes = count_passes(in.rows(), row_bytes_, threads);
+    pass_rows_ = round_up(divide_up(in.rows(), passes), kernel_.tile_rows);
+  }
+
+  int tiles() const { return divide_up(input_.rows, kernel_.tile_rows); }
+  int tasks() const { return divide_up(input_.rows, pass_rows_) * matrix_.layout().panels; }
+
+  void prepare(int tile, std::byte* inputs) const {
+    const size_t first = static_cast<size_t>(tile) * kernel_.tile_rows;
+    InputRows rows = input_;
+    rows.values += first * rows.width;
+    rows.rows = std::min<int>(kernel_.tile_rows, rows.rows - first);
+    rows.prepared = inputs + first * row_bytes_;
+    kernel_.prepare(rows);
+  }
+
+  void multiply(int task, const std::byte* inputs, std::byte* unpacked) const {
+    const MatrixLayout& layout = matrix_.layout();
+    const int first_row = task / layout.panels * pass_rows_;
+    const int panel = task % layout.panels;
+    const int first_output = panel * layout.outputs_per_panel();
+    const size_t stride = layout.outputs;
+    kernel_.multiply({.panel = matrix_.panel(panel),
+                      .inputs = inputs + first_row * row_bytes_,
+                      .rows = std::min(pass_rows_, input_.rows - first_row),
+                      .lone_tile = is_lone_tile(),
+                      .bias = matrix_.panel_bias(panel),
+                      .epilogue = epilogue_,
+                      .out = out_ + first_row * stride + first_output,
+                      .out_stride = stride,
+                      .outputs = std::min(layout.outputs_per_panel(), layout.outputs - first_output),
+                      .unpacked = unpacked});
+  }
+
+ private:
+  bool is_lone_tile() const { return input_.rows <= kernel_.lone_tile_rows; }
+
+  LinearKernel kernel_;
+  const PackedMatrix& matrix_;
+  InputRows input_;
+  float* out_;
+  Epilogue epilogue_;
+  size_t row_bytes_;
+  int pass_rows_;
+};
+
 }  // namespace
+
+Linear::Linear(ThreadPool& pool, const KernelSet& kernels, bool allow_bf16_inputs)
+    : pool_(pool), kernels_(kernels), allow_bf16_inputs_(allow_bf16_inputs), threads_(pool.size()) {
+  for (ThreadScratch& own : threads_) {
+    own.inputs = MemoryRegion(kMaxPrivateBlocks * sizeof(BlockValues));
+  }
+}
 
 void Linear::reserve(int rows, int width) {
   const size_t padded = round_up(width, kBlockValues);
   const auto grow = [](MemoryRegion& region, size_t bytes) {
     if (region.size() < bytes) region = MemoryRegion(bytes);
   };
-  grow(prepared_, rows * padded * sizeof(float));
-  grow(unpacked_, pool_.size() * padded * 2 * kernels_.lanes);
+  grow(shared_inputs_, rows * padded * sizeof(float));
+  for (ThreadScratch& own : threads_) grow(own.unpacked, padded * 2 * kernels_.lanes);
+}
+
+size_t Linear::scratch_bytes() const {
+  return shared_inputs_.size() +
+         threads_.size() * (threads_[0].unpacked.size() + threads_[0].inputs.size());
 }
 
 void Linear::poison() {
-  std::ranges::fill_n(prepared_.data(), prepared_.size(), std::byte{0xFF});
-  std::ranges::fill_n(unpacked_.data(), unpacked_.size(), std::byte{0xFF});
-}
-
-void Linear::prepare(const LinearKernel& kernel, const HostActivations& in, const Norm& norm,
-                     size_t row_bytes) {
-  const float* gains = gains_of(norm, in.width());
-  pool_.parallel_for(divide_up(in.rows(), kernel.tile_rows), [&](int tile, int) {
-    const int first = tile * kernel.tile_rows;
-    kernel.prepare({.values = in.row(first),
-                    .width = in.width(),
-                    .norm_gains = gains,
-                    .norm_epsilon = norm.epsilon,
-                    .rows = std::min(kernel.tile_rows, in.rows() - first),
-                    .prepared = prepared_.data() + first * row_bytes});
-  });
+  fill_with_nan(shared_inputs_);
+  for (const ThreadScratch& own : threads_) {
+    fill_with_nan(own.unpacked);
+    fill_with_nan(own.inputs);
+  }
 }
 
 void Linear::run(const HostActivations& in, const Norm& norm, const PackedMatrix& matrix,
                  Write write, HostActivations& out) {
   const MatrixLayout& layout = matrix.layout();
-  const int rows = in.rows();
-  check(in.width() == layout.inputs, "inputs as wide as the matrix");
-  check(write == Write::replace || (!layout.gated && out.rows() == rows), "rows to add to");
-  out.set_shape(rows, layout.outputs);
-  if (rows == 0) return;
+  check(in.width() == layout.inputs && &in != &out, "separate inputs as wide as the matrix");
+  check(write == Write::replace || (!layout.gated && out.rows() == in.rows()), "rows to add to");
+  out.set_shape(in.rows(), layout.outputs);
+  if (in.rows() == 0) return;
 
-  LinearKernel kernel = kernels_.linear(layout.format, allow_bf16_inputs_);
-  const bool lone_tile = rows <= kernel.lone_tile_rows;
-  if (lone_tile) kernel.tile_rows = rows;
-  const size_t row_bytes = static_cast<size_t>(layout.blocks) * kernel.input_block_bytes;
-  prepare(kernel, in, norm, row_bytes);
-
-  const int passes = count_passes(rows, row_bytes, pool_.size());
-  const int pass_rows = round_up(divide_up(rows, passes), kernel.tile_rows);
-  const Epilogue ungated = write == Write::add ? Epilogue::add : Epilogue::replace;
-  const size_t unpacked_share = unpacked_.size() / pool_.size();
-  pool_.parallel_for(divide_up(rows, pass_rows) * layout.panels, [&](int task, int thread) {
-    const int first_row = task / layout.panels * pass_rows;
-    const int panel = task % layout.panels;
-    const int first_output = panel * layout.outputs_per_panel();
-    kernel.multiply({.panel = matrix.panel(panel),
-                     .inputs = prepared_.data() + first_row * row_bytes,
-                     .rows = std::min(pass_rows, rows - first_row),
-                     .lone_tile = lone_tile,
-                     .bias = matrix.panel_bias(panel),
-                     .epilogue = layout.gated ? Epilogue::gate : ungated,
-                     .out = out.row(first_row) + first_output,
-                     .out_stride = static_cast<size_t>(layout.outputs),
-                     .outputs = std::min(layout.outputs_per_panel(), layout.outputs - first_output),
-                     .unpacked = unpacked_.data() + thread * unpacked_share});
+  const Product product(kernels_.linear(layout.format, allow_bf16_inputs_), in, norm, matrix, write,
+                        out, pool_.size());
+  ThreadScratch* const threads = threads_.data();
+  if (in.rows() * layout.blocks <= kMaxPrivateBlocks) {
+    // Captured by value, so that other threads find it all in neighbouring cache lines.
+    pool_.parallel_for(product.tasks(), [product, threads, run = ++runs_](int task, int thread) {
+      ThreadScratch& own = threads[thread];
+      if (std::exchange(own.inputs_run, run) != run) {
+        for (int tile = 0; tile < product.tiles(); ++tile) product.prepare(tile, own.inputs.data());
+      }
+      product.multiply(task, own.inputs.data(), own.unpacked.data());
+    });
+    return;
+  }
+  std::byte* const inputs = shared_inputs_.data();
+  pool_.parallel_for(product.tiles(), [&](int tile, int) { product.prepare(tile, inputs); });
+  pool_.parallel_for(product.tasks(), [&](int task, int thread) {
+    product.multiply(task, inputs, threads[thread].unpacked.data());
   });
 }
 

@@ -8,6 +8,7 @@ namespace {
 
 // How far a lone tile prefetches ahead of the weights that it reads.
 constexpr size_t kStreamLead = 4096;
+constexpr int kInputLead = 8192;
 
 // A format adds one block of a panel to a tile. `Rest` is the format that later tiles read.
 
@@ -15,7 +16,7 @@ template <class Weights>
 struct FloatFormat {
   using Inputs = typename Weights::Inputs;
   using Rest = FloatFormat;
-  static constexpr int kTileRows = kRegisters == 32 ? 12 : Weights::kStepInputs == 2 ? 4 : 6;
+  static constexpr int kTileRows = kRegisters == 32 ? 12 : Weights::kStepInputs == 2 ? 5 : 6;
   static constexpr int kLoneTileRows = kTileRows;
   static constexpr int kBlockBytes =
       kBlockValues / Weights::kStepInputs * kPanelOutputs * Weights::kLaneBytes;
@@ -126,10 +127,14 @@ void prepare(const InputRows& input) {
   auto* prepared = reinterpret_cast<Inputs*>(input.prepared);
   const int width = input.width;
   const float* gains = input.norm_gains;
+  // Other cores wrote much of this, and the hardware's prefetcher is slow to start.
+  prefetch(reinterpret_cast<const std::byte*>(input.values),
+           min(input.rows * width * sizeof(float), kInputLead) / kCacheLine);
   for (int row = 0; row < input.rows; ++row) {
     const float* values = input.values + static_cast<size_t>(row) * width;
     const float factor = gains != nullptr ? inverse_rms(values, width, input.norm_epsilon) : 1;
     for (int first = 0; first < width; first += kBlockValues) {
+      prefetch(reinterpret_cast<const std::byte*>(values + first) + kInputLead, 2);
       Floats block[kBlockVectors];
       TOKENMILL_UNROLL
       for (int i = 0; i < kBlockVectors; ++i) {
