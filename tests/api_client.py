@@ -15,6 +15,7 @@ INPUTS = {COMPLETIONS: {"prompt": "Hello"}, CHAT: {"messages": HELLO}}
 
 # With the context of `endless_server`, this runs for longer than any test waits.
 ENDLESS = {"max_tokens": 200_000, "ignore_eos": True}
+NO_SPECULATION = ("--speculative-config", '{"num_speculative_tokens": 0}')
 
 
 def endless_server(*arguments):

@@ -1,6 +1,7 @@
 #include "cli/loading.h"
 
 #include <future>
+#include <optional>
 #include <thread>
 #include <utility>
 
@@ -33,6 +34,21 @@ void check_config(const EngineOptions& options, const std::filesystem::path& fol
   }
 }
 
+// Likewise for the draft model, if there is one.
+std::optional<ModelSource> open_draft(const Options& options, const std::filesystem::path& folder) {
+  const EngineOptions::Speculation& speculation = options.engine.speculation;
+  if (speculation.method != EngineOptions::Speculation::Method::draft_model) return std::nullopt;
+  ModelSource source = open_source(options.source, speculation.model, speculation.revision);
+  check_draft_model(options.engine, folder, source.fetch_config());
+  return source;
+}
+
+// The engine takes the draft model by its folder.
+EngineOptions fetch_draft(EngineOptions options, std::optional<ModelSource>& draft) {
+  if (draft) options.speculation.model = draft->fetch_weights();
+  return options;
+}
+
 ThreadChoice threads_for(const Options& options) {
   const EngineOptions& engine = options.engine;
   return choose_threads(read_cpu_limits(options.process.system_root), engine.threads,
@@ -53,10 +69,12 @@ auto start_detached(Task task) {
 void pack_ahead_of_time(const Options& options) {
   const ThreadChoice threads = threads_for(options);
   ModelSource source = open_source(options.source, options.source.model, options.source.revision);
-  check_config(options.engine, source.fetch_config());
+  const std::filesystem::path folder = source.fetch_config();
+  check_config(options.engine, folder);
+  std::optional<ModelSource> draft = open_draft(options, folder);
   fetch_tokenizer(options.source, source);  // So that the server can then start offline.
   ThreadPool pool(threads.threads, threads.cpus);
-  fill_weight_cache(options.engine, source.fetch_weights(), pool);
+  fill_weight_cache(fetch_draft(options.engine, draft), source.fetch_weights(), pool);
 }
 
 ModelParts load_model_parts(const Options& options) {
@@ -67,13 +85,15 @@ ModelParts load_model_parts(const Options& options) {
   ModelSource source = open_source(options.source, options.source.model, options.source.revision);
   const std::filesystem::path folder = source.fetch_config();
   check_config(engine, folder);
+  std::optional<ModelSource> draft = open_draft(options, folder);
   GenerationDefaults defaults = read_generation_defaults(options.frontend, folder);
   const std::filesystem::path tokenizer_folder = fetch_tokenizer(options.source, source);
 
-  auto compute = start_detached([engine, root, threads, source = std::move(source)]() mutable {
+  auto compute = start_detached([engine, root, threads, source = std::move(source),
+                                 draft = std::move(draft)]() mutable {
     const std::filesystem::path weights = source.fetch_weights();
     EngineWithThreads made{std::make_unique<ThreadPool>(threads.threads, threads.cpus)};
-    made.engine = make_engine(engine, weights, *made.pool, usable_memory(root));
+    made.engine = make_engine(fetch_draft(engine, draft), weights, *made.pool, usable_memory(root));
     return made;
   });
   Prompter prompter(options.frontend, tokenizer_folder);

@@ -31,7 +31,8 @@ void validate_length(const Request& request, int limit) {
 
 }  // namespace
 
-Engine::Engine(const EngineConfig& config, std::unique_ptr<Worker> worker, ThreadPool& pool)
+Engine::Engine(const EngineConfig& config, std::unique_ptr<Worker> worker, ThreadPool& pool,
+               std::unique_ptr<Drafter> drafter)
     : config_(config),
       worker_(std::move(worker)),
       pool_(pool),
@@ -41,6 +42,10 @@ Engine::Engine(const EngineConfig& config, std::unique_ptr<Worker> worker, Threa
       seed_source_(config.seed ? *config.seed : random_seed()) {
   check(config.max_model_len <= int64_t{config.scheduler.pages} * config.scheduler.page_tokens,
         "the KV cache holds a sequence of full length");
+  if (!drafter) return;
+  speculator_.emplace(config.speculation, std::move(drafter));
+  statistics_.accepted_draft_tokens.resize(config.speculation.max_tokens);
+  publish_statistics();
 }
 
 EngineStatistics Engine::statistics() const {
@@ -64,6 +69,7 @@ void Engine::add(RequestId id, Request request, EngineClock::time_point queued) 
   if (!params.max_tokens) params.max_tokens = config_.max_model_len - std::ssize(request.prompt);
 
   check(generations_.try_emplace(id, id, request, queued).second, "request ids are unique");
+  if (speculator_) speculator_->drafter().add(id, request);
   scheduler_.add({.id = id,
                   .prompt = std::move(request.prompt),
                   .priority = request.priority,
@@ -84,20 +90,22 @@ std::optional<RequestUpdate> Engine::abort(RequestId id) {
 
 std::vector<RequestUpdate> Engine::step() {
   if (!has_unfinished_requests()) return {};
-  const auto start = EngineClock::now();
   const Schedule& schedule = scheduler_.schedule(pacer_.limit());
   publish_statistics();
+  if (speculator_) speculator_->add_drafts(scheduler_, schedule, generations_);
 
+  const auto start = EngineClock::now();
   worker_->submit(schedule.plan);
   list_tasks(schedule, start);
   worker_->collect([this](int first, std::span<float> logits) { read_logits(first, logits); });
   const auto end = EngineClock::now();
   pacer_.record(schedule.plan, end - start);
+  if (speculator_) speculator_->record(schedule, end - start);
 
   scheduler_.complete();
   record_results(end);
   std::vector<RequestUpdate> updates = take_updates(schedule);
-  count_step(static_cast<int>(schedule.plan.tokens.size()));
+  count_step(schedule);
   publish_statistics();
   return updates;
 }
@@ -109,28 +117,50 @@ void Engine::list_tasks(const Schedule& schedule, EngineClock::time_point now) {
     const SequenceSpan& span = schedule.plan.sequences[i];
     Generation& generation = generations_.at(sequence.id);
     generation.note_scheduled(sequence.cached_tokens, now);
-    const int end = span.first_position + span.row_count;
-    for (int position = end - sequence.logit_count; position < end; ++position) {
-      tasks_.push_back({sequence.id, &generation, position + 1});
+    const int known_rows = span.row_count - sequence.draft_count;
+    for (int row = span.row_count - sequence.logit_count; row < span.row_count; ++row) {
+      tasks_.push_back({.id = sequence.id,
+                        .generation = &generation,
+                        .position = span.first_position + row + 1,
+                        .input = schedule.plan.tokens[span.first_row + row],
+                        .depth = std::max(row + 1 - known_rows, 0)});
     }
   }
 }
 
+// The rows of a draft are read in order, by the thread that has the row before them.
 void Engine::read_logits(int first, std::span<float> logits) {
   const size_t width = config_.vocab_size;
-  pool_.parallel_for(static_cast<int>(logits.size() / width), [&](int row, int thread) {
-    LogitTask& task = tasks_[first + row];
-    task.result = task.generation->read_row(samplers_[thread], logits.subspan(row * width, width),
-                                            scheduler_.tokens(task.id), task.position);
+  const int rows = static_cast<int>(logits.size() / width);
+  const auto follows = [&](int row) {
+    return row > 0 && row < rows && tasks_[first + row].depth > 0;
+  };
+  pool_.parallel_for(rows, [&](int row, int thread) {
+    if (follows(row)) return;
+    do {
+      run_task(first + row, samplers_[thread], logits.subspan(row * width, width));
+    } while (follows(++row));
   });
+}
+
+void Engine::run_task(size_t index, Sampler& sampler, std::span<float> logits) {
+  LogitTask& task = tasks_[index];
+  if (task.depth > 0) {
+    const std::optional<RowResult>& before = tasks_[index - 1].result;
+    if (!before || !before->error.empty() || before->sample.token != task.input) return;
+  }
+  task.result =
+      task.generation->read_row(sampler, logits, scheduler_.tokens(task.id), task.position);
 }
 
 void Engine::record_results(EngineClock::time_point now) {
   for (LogitTask& task : tasks_) {
+    if (!task.result || task.generation->has_ended()) continue;
+    if (task.depth > 0) ++statistics_.accepted_draft_tokens[task.depth - 1];
     if (task.position == task.generation->prompt_length()) {
       statistics_.prompt_tokens += task.position;
     }
-    const auto next = task.generation->record(std::move(task.result), task.position, now);
+    const auto next = task.generation->record(std::move(*task.result), task.position, now);
     if (next) scheduler_.append(task.id, *next);
   }
 }
@@ -151,13 +181,22 @@ std::vector<RequestUpdate> Engine::take_updates(const Schedule& schedule) {
 void Engine::remove(RequestId id) {
   generations_.erase(id);
   scheduler_.remove(id);
-  worker_->release(scheduler_.trim());
+  const std::vector<PageId> idle_pages = scheduler_.trim();
+  worker_->release(idle_pages);
+  if (!speculator_) return;
+  speculator_->drafter().remove(id);
+  speculator_->drafter().release(idle_pages);
 }
 
-void Engine::count_step(int tokens) {
+void Engine::count_step(const Schedule& schedule) {
+  const int tokens = static_cast<int>(schedule.plan.tokens.size());
   const auto bucket = std::ranges::lower_bound(kStepTokenBounds, tokens) - kStepTokenBounds.begin();
   ++statistics_.steps_by_tokens[bucket];
   statistics_.step_tokens += tokens;
+  for (const ScheduledSequence& sequence : schedule.sequences) {
+    statistics_.drafts += sequence.draft_count > 0 ? 1 : 0;
+    statistics_.draft_tokens += sequence.draft_count;
+  }
 }
 
 void Engine::publish_statistics() {

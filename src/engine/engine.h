@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/thread_pool.h"
+#include "engine/drafting/speculator.h"
 #include "engine/engine_config.h"
 #include "engine/generation.h"
 #include "engine/request.h"
@@ -24,7 +25,9 @@ namespace tokenmill {
 class Engine {
  public:
   // The KV cache must hold a sequence of max_model_len, so that every valid request can finish.
-  Engine(const EngineConfig& config, std::unique_ptr<Worker> worker, ThreadPool& pool);
+  // Without a drafter there is no speculation.
+  Engine(const EngineConfig& config, std::unique_ptr<Worker> worker, ThreadPool& pool,
+         std::unique_ptr<Drafter> drafter = nullptr);
 
   const EngineConfig& config() const { return config_; }
   EngineStatistics statistics() const;
@@ -46,15 +49,18 @@ class Engine {
     RequestId id = 0;
     Generation* generation = nullptr;
     int position = 0;  // The one that the logits predict.
-    RowResult result;
+    TokenId input = 0;
+    int depth = 0;  // From 1 if `input` is a draft token, which the task before must confirm.
+    std::optional<RowResult> result;  // None for a row that follows a wrong guess.
   };
 
   void list_tasks(const Schedule& schedule, EngineClock::time_point now);
   void read_logits(int first, std::span<float> logits);
+  void run_task(size_t index, Sampler& sampler, std::span<float> logits);
   void record_results(EngineClock::time_point now);
   std::vector<RequestUpdate> take_updates(const Schedule& schedule);
   void remove(RequestId id);
-  void count_step(int tokens);
+  void count_step(const Schedule& schedule);
   void publish_statistics();
 
   const EngineConfig config_;
@@ -62,6 +68,7 @@ class Engine {
   ThreadPool& pool_;
   Scheduler scheduler_;
   StepPacer pacer_;
+  std::optional<Speculator> speculator_;
   std::vector<Sampler> samplers_;  // One per thread.
   std::unordered_map<RequestId, Generation> generations_;
   std::vector<LogitTask> tasks_;  // One per logit row of the current step.

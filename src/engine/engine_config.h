@@ -1,12 +1,20 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <optional>
 
 #include "sampling/logprobs.h"
 #include "scheduler/scheduler_config.h"
 
 namespace tokenmill {
+
+struct SpeculationConfig {
+  int max_tokens = 0;                                   // Of one draft. 0 without speculation.
+  int max_sequences = std::numeric_limits<int>::max();  // With more running, there are no drafts.
+  int max_length = std::numeric_limits<int>::max();     // Of a sequence with its draft.
+  bool adaptive = true;                                 // See LengthPolicy.
+};
 
 // The options, resolved against a model and a machine.
 struct EngineConfig {
@@ -17,6 +25,7 @@ struct EngineConfig {
   std::optional<int64_t> seed;  // Makes the seeds of requests that bring none repeatable.
   int row_work = 1024;          // See StepPacer.
   SchedulerConfig scheduler;
+  SpeculationConfig speculation;
 };
 
 }  // namespace tokenmill

@@ -8,6 +8,8 @@
 #include "base/log.h"
 #include "base/rounding.h"
 #include "checkpoint/checkpoint.h"
+#include "engine/drafting/model_drafter.h"
+#include "engine/drafting/ngram_drafter.h"
 #include "engine/kv_budget.h"
 #include "engine/local_worker.h"
 #include "engine/options/options.h"
@@ -16,6 +18,8 @@
 
 namespace tokenmill {
 namespace {
+
+using Method = EngineOptions::Speculation::Method;
 
 // The kernels are at full speed well before this. More rows would only cost scratch memory.
 constexpr int kUsefulStepRows = 512;
@@ -57,16 +61,27 @@ LogprobsMode logprobs_mode_of(EngineOptions::LogprobsMode mode) {
   return LogprobsMode::raw_logprobs;
 }
 
+SpeculationConfig choose_speculation(const EngineOptions::Speculation& options) {
+  SpeculationConfig config;
+  if (options.method == Method::none) return config;
+  return {.max_tokens = options.num_speculative_tokens,
+          .max_sequences = options.disable_by_batch_size.value_or(config.max_sequences),
+          .max_length = options.max_model_len.value_or(config.max_length),
+          .adaptive = options.adaptive};
+}
+
 EngineConfig make_config(const EngineOptions& options, const Model& model, const CacheSpec& cache,
                          const KvBudget& budget) {
   const int rows = choose_step_rows(options);
-  return {.vocab_size = model.vocab_size(),
-          .max_model_len = budget.max_model_len,
-          .max_logprobs = options.max_logprobs,
-          .logprobs_mode = logprobs_mode_of(options.logprobs_mode),
-          .seed = options.seed,
-          .row_work = estimate_row_work(cache.shape),
-          .scheduler = {
+  return {
+      .vocab_size = model.vocab_size(),
+      .max_model_len = budget.max_model_len,
+      .max_logprobs = options.max_logprobs,
+      .logprobs_mode = logprobs_mode_of(options.logprobs_mode),
+      .seed = options.seed,
+      .row_work = estimate_row_work(cache.shape),
+      .scheduler =
+          {
               .pages = budget.pages,
               .page_tokens = cache.page_tokens,
               .max_idle_pages = budget.max_idle_pages,
@@ -74,7 +89,8 @@ EngineConfig make_config(const EngineOptions& options, const Model& model, const
               .max_step_rows = rows,
               .prefix_caching = options.enable_prefix_caching,
               .by_priority = options.scheduling_policy == EngineOptions::SchedulingPolicy::priority,
-          }};
+          },
+      .speculation = choose_speculation(options.speculation)};
 }
 
 void log_cache(const CacheSpec& cache, const KvBudgetInputs& inputs, const KvBudget& budget) {
@@ -117,10 +133,66 @@ CpuBackendOptions choose_backend(const EngineOptions& options,
           .weight_cache = choose_weight_cache(options, folder)};
 }
 
-}  // namespace
+// A draft model loads like the target, but for what describes the target alone.
+EngineOptions options_of_draft(EngineOptions options) {
+  options.quantization = options.speculation.quantization.value_or(options.quantization);
+  options.hf_overrides = "{}";
+  return options;
+}
 
-void fill_weight_cache(const EngineOptions& options, const std::filesystem::path& folder,
-                       ThreadPool& pool) {
+// A model that has yet to get its KV cache.
+struct Loaded {
+  std::unique_ptr<Backend> backend;
+  std::unique_ptr<Model> model;
+  CacheSpec cache;
+  StepLimits limits;
+
+  void count_in(KvBudgetInputs& inputs) const {
+    inputs.model.weights += backend->memory_use().weights;
+    inputs.model.scratch += backend->memory_use().scratch;
+    inputs.page_bytes += backend->page_bytes(cache);
+  }
+
+  std::unique_ptr<Worker> into_worker(const KvBudget& budget) && {
+    limits.positions = std::min(limits.positions, budget.max_model_len);
+    auto pages = backend->make_cache(cache, budget.pages, limits);
+    return std::make_unique<LocalWorker>(std::move(backend), std::move(model), std::move(pages));
+  }
+};
+
+Loaded load(std::string_view role, const EngineOptions& options, const ModelConfig& described,
+            std::unique_ptr<Backend> backend, const StepLimits& limits, int page_tokens) {
+  const Precision precision = choose_precision(options);
+  auto [model, weight_format] =
+      load_model(described, *backend, {precision.quantization, precision.narrow_to, limits});
+  log::info("{}: {} in {}, {}", role, described.architecture, name_of(weight_format),
+            describe_bytes(backend->memory_use().weights));
+  CacheSpec cache{model->cache_shape(), precision.kv_format.value_or(backend->native_kv_format()),
+                  page_tokens};
+  return {std::move(backend), std::move(model), std::move(cache), limits};
+}
+
+std::optional<Loaded> load_draft(const EngineOptions& target_options, const Loaded& target,
+                                 ThreadPool& pool) {
+  if (target_options.speculation.method != Method::draft_model) return std::nullopt;
+  const EngineOptions options = options_of_draft(target_options);
+  const std::filesystem::path folder = options.speculation.model;
+  const ModelConfig described = read_model_config(folder);
+  const int length = std::min(described.max_length, target.limits.positions);
+  return load("Draft weights", options, described,
+              make_cpu_backend(pool, choose_backend(options, folder)), {target.limits.rows, length},
+              target.cache.page_tokens);
+}
+
+void log_config(const EngineConfig& config, Method method) {
+  log::info("Limits: context of {} tokens, {} sequences at once, {} tokens a step",
+            config.max_model_len, config.scheduler.max_sequences, config.scheduler.max_step_rows);
+  if (method == Method::none) return;
+  log::info("Speculation: up to {} tokens from {}", config.speculation.max_tokens,
+            method == Method::ngram ? "n-grams" : "the draft model");
+}
+
+void pack(const EngineOptions& options, const std::filesystem::path& folder, ThreadPool& pool) {
   CpuBackendOptions backend_options = choose_backend(options, folder);
   if (!backend_options.weight_cache) {
     throw Error("there is nowhere to keep packed weights: {}",
@@ -133,6 +205,26 @@ void fill_weight_cache(const EngineOptions& options, const std::filesystem::path
              {precision.quantization, precision.narrow_to, {.rows = 1, .positions = 1}});
 }
 
+}  // namespace
+
+void check_draft_model(const EngineOptions& options, const std::filesystem::path& folder,
+                       const std::filesystem::path& draft_folder) {
+  const int target_size = read_model_config(folder, options.hf_overrides).vocab_size;
+  const int draft_size = read_model_config(draft_folder).vocab_size;
+  if (draft_size == target_size) return;
+  throw Error(
+      "--speculative-config: the draft model must share the model's vocabulary, but its vocab_size "
+      "is {} instead of {}",
+      draft_size, target_size);
+}
+
+void fill_weight_cache(const EngineOptions& options, const std::filesystem::path& folder,
+                       ThreadPool& pool) {
+  pack(options, folder, pool);
+  if (options.speculation.method != Method::draft_model) return;
+  pack(options_of_draft(options), options.speculation.model, pool);
+}
+
 std::unique_ptr<Engine> make_engine(const EngineOptions& options,
                                     const std::filesystem::path& folder, ThreadPool& pool,
                                     size_t memory_limit) {
@@ -143,32 +235,37 @@ std::unique_ptr<Engine> make_engine(const EngineOptions& options,
 std::unique_ptr<Engine> make_engine(const EngineOptions& options,
                                     const std::filesystem::path& folder, ThreadPool& pool,
                                     size_t memory_limit, std::unique_ptr<Backend> backend) {
+  const EngineOptions::Speculation& speculation = options.speculation;
   const ModelConfig described = read_model_config(folder, options.hf_overrides);
-  const Precision precision = choose_precision(options);
+  if (speculation.method == Method::draft_model)
+    check_draft_model(options, folder, speculation.model);
   const StepLimits wanted{choose_step_rows(options), choose_wanted_length(options, described)};
   log::info("Compute: {}", backend->description());
 
-  auto [model, weight_format] =
-      load_model(described, *backend, {precision.quantization, precision.narrow_to, wanted});
-  const MemoryUse use = backend->memory_use();
-  log::info("Weights: {} in {}, {}", described.architecture, name_of(weight_format),
-            describe_bytes(use.weights));
+  Loaded target = load("Weights", options, described, std::move(backend), wanted,
+                       choose_page_tokens(options.block_size));
+  std::optional<Loaded> draft = load_draft(options, target, pool);
 
-  const CacheSpec spec{model->cache_shape(),
-                       precision.kv_format.value_or(backend->native_kv_format()),
-                       choose_page_tokens(options.block_size)};
-  const KvBudgetInputs inputs{memory_limit, use, backend->page_bytes(spec), spec.page_tokens,
-                              wanted.positions};
+  KvBudgetInputs inputs{.memory_limit = memory_limit,
+                        .page_tokens = target.cache.page_tokens,
+                        .wanted_length = wanted.positions};
+  target.count_in(inputs);
+  if (draft) draft->count_in(inputs);
   const KvBudget budget = choose_kv_budget(options, inputs);
-  auto cache = backend->make_cache(spec, budget.pages, {wanted.rows, budget.max_model_len});
-  log_cache(spec, inputs, budget);
+  log_cache(target.cache, inputs, budget);
+  EngineConfig config = make_config(options, *target.model, target.cache, budget);
+  log_config(config, speculation.method);
 
-  const EngineConfig config = make_config(options, *model, spec, budget);
-  log::info("Limits: context of {} tokens, {} sequences at once, {} tokens a step",
-            config.max_model_len, config.scheduler.max_sequences, config.scheduler.max_step_rows);
-  auto worker =
-      std::make_unique<LocalWorker>(std::move(backend), std::move(model), std::move(cache));
-  return std::make_unique<Engine>(config, std::move(worker), pool);
+  std::unique_ptr<Drafter> drafter;
+  if (draft) {
+    int& length = config.speculation.max_length;
+    length = std::min(length, draft->limits.positions);
+    drafter = std::make_unique<ModelDrafter>(config, std::move(*draft).into_worker(budget), pool);
+  } else if (speculation.method == Method::ngram) {
+    drafter = make_ngram_drafter(speculation.prompt_lookup_min, speculation.prompt_lookup_max);
+  }
+  return std::make_unique<Engine>(config, std::move(target).into_worker(budget), pool,
+                                  std::move(drafter));
 }
 
 }  // namespace tokenmill

@@ -23,7 +23,13 @@ std::unique_ptr<Engine> make_engine(const EngineOptions& options,
                                     const std::filesystem::path& folder, ThreadPool& pool,
                                     size_t memory_limit, std::unique_ptr<Backend> backend);
 
-// Packs the model as make_engine would, and waits until the packed-weight cache holds it.
+// Throws Error unless the model in `draft_folder` can draft for the one in `folder`. It reads only
+// their configs.
+void check_draft_model(const EngineOptions& options, const std::filesystem::path& folder,
+                       const std::filesystem::path& draft_folder);
+
+// Packs the model and any draft model as make_engine would, and waits until the packed-weight cache
+// holds them.
 void fill_weight_cache(const EngineOptions& options, const std::filesystem::path& folder,
                        ThreadPool& pool);
 

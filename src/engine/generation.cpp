@@ -21,18 +21,32 @@ void Generation::note_scheduled(int cached_tokens, EngineClock::time_point now) 
 }
 
 RowResult Generation::read_row(Sampler& sampler, std::span<float> logits,
-                               std::span<const TokenId> tokens, int position) const {
+                               std::span<const TokenId> tokens, int position) {
   try {
     if (position < prompt_length_) {
       const TokenId known = tokens[position];
       return {{known, sampler.score(logits, known, *params_.prompt_logprobs)}};
     }
     if (params_.max_tokens == 0) return {};
-    const double uniform = uniform_draw(*params_.seed, choice_index_, position);
-    return {sampler.sample(logits, params_, rules_, uniform)};
+    Sample sample = sampler.sample(logits, params_, rules_, draw_at(position));
+    rules_.record_output(sample.token);
+    return {std::move(sample)};
   } catch (const std::exception& failure) {
     return {.error = failure.what()};
   }
+}
+
+std::optional<TokenId> Generation::guess(Sampler& sampler, std::span<float> logits,
+                                         int position) const {
+  try {
+    return sampler.pick(logits, params_, rules_, draw_at(position));
+  } catch (const std::exception&) {
+    return std::nullopt;  // Only the target's logits can fail a request.
+  }
+}
+
+double Generation::draw_at(int position) const {
+  return uniform_draw(*params_.seed, choice_index_, position);
 }
 
 std::optional<TokenId> Generation::record(RowResult result, int position,
@@ -54,7 +68,6 @@ std::optional<TokenId> Generation::record(RowResult result, int position,
 
 void Generation::record_token(Sample sample, int outputs, EngineClock::time_point now) {
   const TokenId token = sample.token;
-  rules_.record_output(token);
   update_.tokens.push_back(token);
   if (sample.logprobs) update_.logprobs.push_back(std::move(*sample.logprobs));
   if (!update_.timings.first_token) update_.timings.first_token = now;

@@ -24,19 +24,24 @@ class Generation {
 
   void note_scheduled(int cached_tokens, EngineClock::time_point now);
 
-  // Reads the logits that predict `position`, given the sequence's known `tokens`. Several rows
-  // may be read at once, each with a sampler of its own.
+  // Reads the logits that predict `position`, given the sequence's known `tokens`. Rows within
+  // the prompt may be read at once, each with a sampler of its own; later ones only in order.
   RowResult read_row(Sampler& sampler, std::span<float> logits, std::span<const TokenId> tokens,
-                     int position) const;
+                     int position);
+  // What another model's logits would give at `position`, under the rules as they stand now.
+  std::optional<TokenId> guess(Sampler& sampler, std::span<float> logits, int position) const;
   // Takes the results in order. Returns the token to generate from, if the request goes on.
   std::optional<TokenId> record(RowResult result, int position, EngineClock::time_point now);
   void abort() { update_.finish_reason = FinishReason::abort; }
 
   int prompt_length() const { return prompt_length_; }
+  int max_length() const { return prompt_length_ + params_.max_tokens.value_or(0); }
+  bool has_ended() const { return update_.finish_reason.has_value(); }
   bool has_update() const { return !update_.tokens.empty() || update_.finish_reason; }
   RequestUpdate take_update();
 
  private:
+  double draw_at(int position) const;
   void record_token(Sample sample, int outputs, EngineClock::time_point now);
 
   SamplingParams params_;

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <vector>
 
 namespace tokenmill {
 
@@ -21,6 +22,9 @@ struct EngineStatistics {
   uint64_t preemptions = 0;
   uint64_t prefix_cache_queries = 0;  // In tokens.
   uint64_t prefix_cache_hits = 0;
+  uint64_t drafts = 0;
+  uint64_t draft_tokens = 0;
+  std::vector<uint64_t> accepted_draft_tokens;  // By place in the draft. Empty without speculation.
 
   // Steps by the tokens that they computed; not cumulative. The last bucket has no bound.
   std::array<uint64_t, kStepTokenBounds.size() + 1> steps_by_tokens{};

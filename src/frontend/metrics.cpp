@@ -98,6 +98,22 @@ class ModelRegistry {
   prometheus::Registry registry_;
 };
 
+void add_speculation(ModelRegistry& registry, const EngineStatistics& engine) {
+  const auto count = [&](const std::string& name, const char* help, uint64_t total,
+                         const Labels& extra = {}) {
+    registry.counter("spec_decode_num_" + name, help, extra).Increment(static_cast<double>(total));
+  };
+  count("drafts", "Drafts that were checked.", engine.drafts);
+  count("draft_tokens", "Tokens in those drafts.", engine.draft_tokens);
+  uint64_t all_accepted = 0;
+  for (int position = 0; const uint64_t accepted : engine.accepted_draft_tokens) {
+    count("accepted_tokens_per_pos", "Accepted tokens, by their place in the draft.", accepted,
+          {{"position", std::to_string(position++)}});
+    all_accepted += accepted;
+  }
+  count("accepted_tokens", "Draft tokens that were accepted.", all_accepted);
+}
+
 // The engine keeps its own totals, so they are copied into a fresh registry for each scrape.
 std::string render_engine(const Labels& labels, const EngineStatistics& engine) {
   ModelRegistry registry(labels);
@@ -123,6 +139,7 @@ std::string render_engine(const Labels& labels, const EngineStatistics& engine) 
                  {kStepTokenBounds.begin(), kStepTokenBounds.end()})
       .ObserveMultiple({engine.steps_by_tokens.begin(), engine.steps_by_tokens.end()},
                        static_cast<double>(engine.step_tokens));
+  if (!engine.accepted_draft_tokens.empty()) add_speculation(registry, engine);
   return registry.render();
 }
 

@@ -17,18 +17,9 @@ void require_finite(std::span<const float> logits) {
 
 Sample Sampler::sample(std::span<float> logits, const SamplingParams& params,
                        const LogitRules& rules, double uniform) {
-  require_finite(logits);
   const bool saves_raw = params.logprobs && !reports_processed() && rules.change_logits();
   if (saves_raw) raw_logits_.assign(logits.begin(), logits.end());
-
-  rules.apply(logits);
-  row_.assign(logits);
-  if (row_.best().logit == kRuledOut) throw Error("The request's rules leave no token to choose.");
-  TokenId token = row_.best().token;
-  if (!params.is_greedy()) {
-    distribution_.assign(row_, params);
-    token = distribution_.pick(uniform);
-  }
+  const TokenId token = pick(logits, params, rules, uniform);
   if (!params.logprobs) return {token};
 
   if (saves_raw) {
@@ -38,6 +29,17 @@ Sample Sampler::sample(std::span<float> logits, const SamplingParams& params,
     row_.assign(logits);
   }
   return {token, describe(token, *params.logprobs)};
+}
+
+TokenId Sampler::pick(std::span<float> logits, const SamplingParams& params,
+                      const LogitRules& rules, double uniform) {
+  require_finite(logits);
+  rules.apply(logits);
+  row_.assign(logits);
+  if (row_.best().logit == kRuledOut) throw Error("The request's rules leave no token to choose.");
+  if (params.is_greedy()) return row_.best().token;
+  distribution_.assign(row_, params);
+  return distribution_.pick(uniform);
 }
 
 PositionLogprobs Sampler::score(std::span<const float> logits, TokenId token, int top_count) {

@@ -27,6 +27,10 @@ class Sampler {
   Sample sample(std::span<float> logits, const SamplingParams& params, const LogitRules& rules,
                 double uniform);
 
+  // The same token, without logprobs.
+  TokenId pick(std::span<float> logits, const SamplingParams& params, const LogitRules& rules,
+               double uniform);
+
   // For a token that is already known, as in a prompt. Nothing is processed.
   PositionLogprobs score(std::span<const float> logits, TokenId token, int top_count);
 

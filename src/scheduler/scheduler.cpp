@@ -27,7 +27,13 @@ void Scheduler::add(NewSequence arrival) {
   waiting_.emplace(entry->second.rank, &entry->second);
 }
 
-void Scheduler::append(SequenceId id, TokenId token) { sequences_.at(id).tokens.push_back(token); }
+void Scheduler::append(SequenceId id, TokenId token) {
+  Sequence& sequence = sequences_.at(id);
+  sequence.tokens.push_back(token);
+  if (sequence.draft.empty() || sequence.draft.front() != token) return discard_draft(sequence);
+  sequence.draft.erase(sequence.draft.begin());
+  advance(sequence, 1);
+}
 
 void Scheduler::remove(SequenceId id) {
   Sequence& sequence = sequences_.at(id);
@@ -40,11 +46,7 @@ void Scheduler::remove(SequenceId id) {
 // Nothing is admitted until every running sequence catches up within this plan, and by then their
 // pages are published. So a sequence never starts on a prefix that another is partway through.
 const Schedule& Scheduler::schedule(const WorkLimit& limit) {
-  schedule_.sequences.clear();
-  schedule_.plan.tokens.clear();
-  schedule_.plan.sequences.clear();
-  schedule_.plan.page_tables.clear();
-  schedule_.plan.logit_rows.clear();
+  clear_schedule();
 
   // Preemption comes first, because a planned row may have published a page that it must fill.
   grow_running();
@@ -61,16 +63,71 @@ const Schedule& Scheduler::schedule(const WorkLimit& limit) {
   while (caught_up && !waiting_.empty()) caught_up = admit_next(budget);
 
   check(sequences_.empty() || !schedule_.sequences.empty(), "a step makes progress");
+  spare_rows_ = config_.max_step_rows - static_cast<int>(schedule_.plan.tokens.size());
   return schedule_;
 }
 
 void Scheduler::complete() {
   for (size_t i = 0; i < schedule_.sequences.size(); ++i) {
-    Sequence& sequence = sequences_.at(schedule_.sequences[i].id);
-    sequence.computed += schedule_.plan.sequences[i].row_count;
-    sequence.next_logit = std::max(sequence.next_logit, sequence.computed);
-    publish_pages(sequence, sequence.computed);
+    const ScheduledSequence& scheduled = schedule_.sequences[i];
+    advance(sequences_.at(scheduled.id),
+            schedule_.plan.sequences[i].row_count - scheduled.draft_count);
   }
+}
+
+// The pages return to the pool before the next schedule(), so they cost nobody a place.
+int Scheduler::reserve_draft(SequenceId id, int wanted) {
+  Sequence& sequence = sequences_.at(id);
+  const auto room = [&] {
+    return static_cast<int>(sequence.pages.size() * config_.page_tokens - sequence.tokens.size());
+  };
+  wanted = std::min(wanted, spare_rows_);
+  while (room() < wanted && pool_.available() > 0) sequence.pages.push_back(pool_.allocate());
+  const int granted = std::min(wanted, room());
+  spare_rows_ -= granted;
+  return granted;
+}
+
+void Scheduler::set_draft(SequenceId id, std::span<const TokenId> tokens) {
+  Sequence& sequence = sequences_.at(id);
+  check(sequence.tokens.size() + tokens.size() <= sequence.pages.size() * config_.page_tokens,
+        "a draft has pages");
+  sequence.draft.assign(tokens.begin(), tokens.end());
+}
+
+void Scheduler::plan_drafts() {
+  const std::vector<ScheduledSequence> scheduled = schedule_.sequences;
+  const std::vector<SequenceSpan> spans = schedule_.plan.sequences;
+  clear_schedule();
+  for (size_t i = 0; i < scheduled.size(); ++i) {
+    Sequence& sequence = sequences_.at(scheduled[i].id);
+    check(sequence.draft.empty() || spans[i].row_count == sequence.behind(),
+          "a draft follows the last known token");
+    plan_rows(sequence, spans[i].row_count);
+  }
+}
+
+void Scheduler::advance(Sequence& sequence, int rows) {
+  sequence.computed += rows;
+  sequence.next_logit = std::max(sequence.next_logit, sequence.computed);
+  publish_pages(sequence, sequence.computed);
+}
+
+// Rows of wrong guesses stay in the last page, past `computed`, until they are overwritten.
+void Scheduler::discard_draft(Sequence& sequence) {
+  sequence.draft.clear();
+  while (std::ssize(sequence.pages) > divide_up(sequence.computed, config_.page_tokens)) {
+    pool_.drop(sequence.pages.back());
+    sequence.pages.pop_back();
+  }
+}
+
+void Scheduler::clear_schedule() {
+  schedule_.sequences.clear();
+  schedule_.plan.tokens.clear();
+  schedule_.plan.sequences.clear();
+  schedule_.plan.page_tables.clear();
+  schedule_.plan.logit_rows.clear();
 }
 
 int Scheduler::missing_pages(const Sequence& sequence) const {
@@ -138,24 +195,29 @@ bool Scheduler::plan_chunk(Sequence& sequence, StepBudget& budget) {
   return rows == sequence.behind();
 }
 
-void Scheduler::plan_rows(Sequence& sequence, int rows) {
+// Plans `known_rows` of the sequence's tokens, and then its draft.
+void Scheduler::plan_rows(Sequence& sequence, int known_rows) {
   StepPlan& plan = schedule_.plan;
   const int first_row = static_cast<int>(plan.tokens.size());
-  const int end = sequence.computed + rows;
+  const int draft_count = static_cast<int>(sequence.draft.size());
+  const int rows = known_rows + draft_count;
+  const int known_end = sequence.computed + known_rows;
+  const int end = known_end + draft_count;
   plan.sequences.push_back({.first_row = first_row,
                             .row_count = rows,
                             .first_position = sequence.computed,
                             .table_offset = static_cast<int32_t>(plan.page_tables.size())});
   plan.tokens.insert(plan.tokens.end(), sequence.tokens.begin() + sequence.computed,
-                     sequence.tokens.begin() + end);
+                     sequence.tokens.begin() + known_end);
+  plan.tokens.insert(plan.tokens.end(), sequence.draft.begin(), sequence.draft.end());
   plan.page_tables.insert(plan.page_tables.end(), sequence.pages.begin(),
                           sequence.pages.begin() + divide_up(end, config_.page_tokens));
   const int logit_count = std::clamp(end - sequence.next_logit, 0, rows);
   for (int row = rows - logit_count; row < rows; ++row) plan.logit_rows.push_back(first_row + row);
-  schedule_.sequences.push_back({sequence.id, logit_count, sequence.cached_tokens});
+  schedule_.sequences.push_back({sequence.id, logit_count, sequence.cached_tokens, draft_count});
 
   // Later sequences in this plan may read these pages: a back end caches all rows first.
-  publish_pages(sequence, end);
+  publish_pages(sequence, known_end);
 }
 
 // The key of the page that follows `earlier_pages`.

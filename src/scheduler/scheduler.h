@@ -29,6 +29,7 @@ struct ScheduledSequence {
   SequenceId id = 0;
   int logit_count = 0;    // Its last rows, this many, are among the plan's logit rows.
   int cached_tokens = 0;  // What the prefix cache supplied when it first ran.
+  int draft_count = 0;    // Its last rows, this many, hold guesses.
 };
 
 struct Schedule {
@@ -46,7 +47,8 @@ struct SchedulerCounters {
 // sequence is some tokens behind, and a step spends its budget on catching up.
 //
 // A round is schedule(), running the plan, complete(), and then append() or remove() for each
-// sequence that has caught up.
+// sequence that has caught up. Such a sequence may be given a draft before the plan runs. It then
+// takes append() for as long as the tokens are the guessed ones, and once more.
 class Scheduler {
  public:
   explicit Scheduler(const SchedulerConfig& config);
@@ -60,10 +62,18 @@ class Scheduler {
   const Schedule& schedule(const WorkLimit& limit = {});
   void complete();
 
+  // Sets aside rows and pages that the scheduled step leaves over. Returns for how many tokens.
+  int reserve_draft(SequenceId id, int wanted);
+  // At most as many tokens as were reserved.
+  void set_draft(SequenceId id, std::span<const TokenId> tokens);
+  // Adds the drafts to the current schedule, each row with logits.
+  void plan_drafts();
+
   // Idle pages beyond the limit. Free their memory before the next schedule().
   std::vector<PageId> trim() { return pool_.trim(); }
 
   std::span<const TokenId> tokens(SequenceId id) const { return sequences_.at(id).tokens; }
+  std::span<const PageId> pages(SequenceId id) const { return sequences_.at(id).pages; }
   int running() const { return static_cast<int>(running_.size()); }
   int waiting() const { return static_cast<int>(waiting_.size()); }
   int held_pages() const { return pool_.held(); }
@@ -84,6 +94,7 @@ class Scheduler {
     int published = 0;  // Leading pages that the prefix cache knows.
     bool has_run = false;
     int cached_tokens = 0;
+    std::vector<TokenId> draft;  // Guesses at the next tokens, until append() settles them.
 
     int behind() const { return static_cast<int>(tokens.size()) - computed; }
   };
@@ -92,7 +103,10 @@ class Scheduler {
   void grow_running();
   void preempt_last();
   void drop_pages(Sequence& sequence);
+  void discard_draft(Sequence& sequence);
+  void advance(Sequence& sequence, int rows);
 
+  void clear_schedule();
   bool admit_next(StepBudget& budget);
   bool plan_chunk(Sequence& sequence, StepBudget& budget);
   void plan_rows(Sequence& sequence, int rows);
@@ -108,6 +122,7 @@ class Scheduler {
   std::map<Rank, Sequence*> running_;
   uint64_t arrivals_ = 0;
   Schedule schedule_;
+  int spare_rows_ = 0;  // Of the current step, for drafts.
   SchedulerCounters counters_;
 };
 

@@ -12,6 +12,7 @@ from api_client import (
     ENDLESS,
     HELLO,
     INPUTS,
+    NO_SPECULATION,
     complete,
     endless_server,
     error_of,
@@ -166,7 +167,7 @@ def test_a_drain_that_runs_out_of_time_ends_streams_cleanly():
 
 
 def test_metrics_count_what_was_served(start_server):
-    server = start_server(TINY_LLAMA, "--served-model-name", 'a "name"', "alias")
+    server = start_server(TINY_LLAMA, *NO_SPECULATION, "--served-model-name", 'a "name"', "alias")
     prompt = list(range(100, 140))
     complete(server, prompt, max_tokens=5, ignore_eos=True)
     complete(server, prompt, logit_bias={2: 100})

@@ -1,3 +1,4 @@
+add_subdirectory(drafting)
 add_subdirectory(options)
 
 tokenmill_test(engine

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <bit>
+#include <numeric>
 #include <random>
 #include <string>
 #include <tuple>
@@ -18,6 +19,7 @@ namespace {
 
 using Dtype = EngineOptions::Dtype;
 using Quantization = EngineOptions::Quantization;
+using Speculation = EngineOptions::Speculation;
 using KvDtype = EngineOptions::KvCacheDtype;
 
 struct Weights {
@@ -111,15 +113,16 @@ class BitIdentity : public testing::TestWithParam<Variant> {
     options.quantization = weights.quantization;
     options.kv_cache_dtype = cache.dtype;
     options.max_model_len = longest;
+    options.isa = isa;
     if (!options.num_gpu_blocks_override)
       options.num_gpu_blocks_override = 3000 / options.block_size;
-    return make_engine(options, std::string("tests/fixtures/models/") + weights.model, pool,
-                       size_t{1} << 30,
+    return make_engine(options, folder, pool, size_t{1} << 30,
                        make_cpu_backend(pool, {.isa = isa, .poison_unused_memory = true}));
   }
 
   void record_each_alone() {
-    const auto engine = start(one_thread, {.enable_prefix_caching = false});
+    const auto engine = start(
+        one_thread, {.enable_prefix_caching = false, .speculation = {Speculation::Method::none}});
     for (const Request& request : requests) {
       const RequestUpdate outcome = run_all(*engine, {request})[0];
       ASSERT_EQ(outcome.tokens.size(), kOutputs) << outcome.error;
@@ -136,6 +139,25 @@ class BitIdentity : public testing::TestWithParam<Variant> {
     return engine.statistics();
   }
 
+  void expect_the_same_with_drafts(const Speculation& speculation) {
+    const auto roomy = start(two_threads, {.speculation = speculation});
+    expect_the_same("with drafts", *roomy);
+    const EngineStatistics counts = expect_the_same("with drafts on cache hits", *roomy);
+    const auto& by_place = counts.accepted_draft_tokens;
+    const uint64_t accepted = std::accumulate(by_place.begin(), by_place.end(), uint64_t{0});
+    EXPECT_GT(counts.prefix_cache_hits, 0);
+    EXPECT_GT(accepted, 0);
+    EXPECT_LT(accepted, counts.draft_tokens);
+
+    const auto tight = start(one_thread, {.max_num_batched_tokens = 40,
+                                          .num_gpu_blocks_override = longest / 16 + 2,
+                                          .speculation = speculation});
+    const EngineStatistics pressed = expect_the_same("with drafts and preemption", *tight);
+    EXPECT_GT(pressed.preemptions, 0);
+    EXPECT_GT(pressed.drafts, 0);
+  }
+
+  const std::string folder = std::string("tests/fixtures/models/") + std::get<1>(GetParam()).model;
   // The plain-loop kernels are slow, so they get long prompts in only one cache format.
   const bool long_prompts = !std::get<0>(GetParam()).starts_with("portable") ||
                             std::get<2>(GetParam()).dtype == KvDtype::mxint8;
@@ -166,6 +188,18 @@ TEST_P(BitIdentity, HoldsInEverySetting) {
               {.enable_prefix_caching = caching, .num_gpu_blocks_override = longest / 16 + 2});
     EXPECT_GT(expect_the_same("after preemption", *tight).preemptions, 0);
   }
+
+  // At a fixed length, so that the counts do not depend on the clock. The draft model is the
+  // target in another format, which mostly agrees with it.
+  expect_the_same_with_drafts(
+      {.method = Speculation::Method::ngram, .num_speculative_tokens = 6, .adaptive = false});
+  const bool is_mxfp6 = std::get<1>(GetParam()).quantization == Quantization::mxfp6;
+  expect_the_same_with_drafts(
+      {.method = Speculation::Method::draft_model,
+       .num_speculative_tokens = 6,
+       .adaptive = false,
+       .model = folder,
+       .quantization = is_mxfp6 ? Quantization::int8 : Quantization::mxfp6});
 }
 
 std::string name_of_variant(const testing::TestParamInfo<Variant>& info) {

@@ -3,6 +3,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <numeric>
+
 #include "base/error.h"
 #include "engine/options/options.h"
 #include "engine/outcome.h"
@@ -62,6 +64,47 @@ TEST_F(EngineFactory, EveryDtypeGivesNearlyTheSameLogprobs) {
     EXPECT_NEAR(score(dtype), exact, 0.05);
     EXPECT_NE(score(dtype), exact);
   }
+}
+
+EngineOptions::Speculation drafted_by(const char* model) {
+  return {.method = EngineOptions::Speculation::Method::draft_model,
+          .num_speculative_tokens = 4,
+          .adaptive = false,
+          .model = std::string("tests/fixtures/models/") + model};
+}
+
+TEST_F(EngineFactory, ADraftModelSharesTheVocabularyAndTheMemory) {
+  EXPECT_THAT([&] { start({.speculation = drafted_by("tiny-qwen3")}); },
+              ThrowsMessage<Error>(HasSubstr("vocab_size is 128 instead of 384")));
+
+  EngineOptions options{.kv_cache_memory_bytes = 1 << 20};
+  const int alone = config(options).scheduler.pages;
+  options.speculation = drafted_by("tiny-llama");
+  EXPECT_EQ(config(options).scheduler.pages, alone / 2);
+}
+
+// A model that drafts for itself is never wrong, unless its cache or its draws are.
+TEST_F(EngineFactory, ADraftModelsCacheStaysRightThroughHitsPreemptionAndPauses) {
+  EngineOptions options{.max_num_batched_tokens = 24,
+                        .num_gpu_blocks_override = 20,
+                        .speculation = drafted_by("tiny-llama")};
+  options.speculation.disable_by_batch_size = 3;
+  std::vector<Request> requests;
+  for (int i = 0; i < 12; ++i) {
+    Request request{.sampling = {.temperature = i % 2 * 1.0, .seed = i, .max_tokens = 40 + 7 * i}};
+    for (int position = 0; position < 30 + i / 4 * 20; ++position) {
+      request.prompt.push_back(position < 20 + i % 2 * 50 ? position : i);
+    }
+    requests.insert(requests.end(), i % 3 == 0 ? 2 : 1, request);
+  }
+  const auto engine = start(options);
+  run_all(*engine, requests);
+  const EngineStatistics counts = engine->statistics();
+  const auto& accepted = counts.accepted_draft_tokens;
+  EXPECT_GT(counts.preemptions, 0);
+  EXPECT_GT(counts.prefix_cache_hits, 0);
+  EXPECT_GT(counts.draft_tokens, 100);
+  EXPECT_EQ(std::accumulate(accepted.begin(), accepted.end(), uint64_t{0}), counts.draft_tokens);
 }
 
 TEST(Precision, TheDtypeSetsTheCacheFormatUnlessThatHasItsOwnFlag) {

@@ -34,10 +34,14 @@ void add_any(Simulation& simulation, SequenceId id, int capacity) {
                  between(1, room));
 }
 
+Simulation::Guesses any_guesses() { return {between(0, 9), between(0, 6)}; }
+
 // The simulation audits every plan: its budget, its page tables' contents and its logit rows.
 TEST(SchedulerProperties, AnyTrafficIsServedFromTheRightPagesAndLeaksNone) {
   uint64_t preemptions = 0;
   uint64_t cached_tokens = 0;
+  int accepted = 0;
+  int rejected = 0;
   EXPECT_TRUE(rc::check([&] {
     const SchedulerConfig config = any_config();
     Simulation simulation(config);
@@ -50,16 +54,21 @@ TEST(SchedulerProperties, AnyTrafficIsServedFromTheRightPagesAndLeaksNone) {
         const SequenceId id = between(0, added);
         if (simulation.is_live(id)) simulation.abort(id);
       } else {
-        simulation.step({between(0, 400), between(0, 10), between(1, 4)});
+        simulation.step({between(0, 400), between(0, 10), between(1, 4)},
+                        action < 7 ? Simulation::Guesser() : any_guesses);
       }
     }
     simulation.finish();
     RC_ASSERT(simulation.scheduler().held_pages() == 0);
     preemptions += simulation.scheduler().counters().preemptions;
     cached_tokens += simulation.scheduler().counters().cached_tokens;
+    accepted += simulation.accepted_guesses();
+    rejected += simulation.rejected_guesses();
   }));
   EXPECT_GT(preemptions, 100);
   EXPECT_GT(cached_tokens, 100);
+  EXPECT_GT(accepted, 100);
+  EXPECT_GT(rejected, 100);
 }
 
 TEST(SchedulerProperties, SimultaneousRequestsComputeACommonPrefixOnce) {

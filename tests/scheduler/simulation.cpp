@@ -1,8 +1,10 @@
 #include "scheduler/simulation.h"
 
+#include <algorithm>
 #include <set>
 
 #include "base/error.h"
+#include "base/rounding.h"
 
 namespace tokenmill {
 
@@ -26,8 +28,9 @@ void Simulation::abort(SequenceId id) {
   check(!live_.empty() || scheduler_.held_pages() == 0, "no page leaks");
 }
 
-const Schedule& Simulation::step(const WorkLimit& limit) {
+const Schedule& Simulation::step(const WorkLimit& limit, const Guesser& guesser) {
   const Schedule& schedule = scheduler_.schedule(limit);
+  if (guesser) add_drafts(schedule, guesser);
   check(std::ssize(schedule.plan.tokens) <= config_.max_step_rows, "the row budget holds");
   check(scheduler_.running() <= config_.max_sequences, "the sequence limit holds");
   check(scheduler_.running() + scheduler_.waiting() == std::ssize(live_), "no sequence is lost");
@@ -35,7 +38,7 @@ const Schedule& Simulation::step(const WorkLimit& limit) {
   audit_pages(schedule);
   audit_logit_rows(schedule);
   scheduler_.complete();
-  for (const ScheduledSequence& sequence : schedule.sequences) advance(sequence.id);
+  for (const ScheduledSequence& sequence : schedule.sequences) advance(sequence);
   return schedule;
 }
 
@@ -50,6 +53,23 @@ void Simulation::extend(Live& live, int previous_prefix, TokenId token) {
   live.tokens.push_back(token);
   live.prefixes.push_back(
       prefixes_.try_emplace({previous_prefix, token}, 1 + std::ssize(prefixes_)).first->second);
+}
+
+// A draft counts as a part of its sequence until advance(), so that the audits cover it.
+void Simulation::add_drafts(const Schedule& schedule, const Guesser& guesser) {
+  for (size_t i = 0; i < schedule.sequences.size(); ++i) {
+    const SequenceId id = schedule.sequences[i].id;
+    const SequenceSpan& span = schedule.plan.sequences[i];
+    Live& live = live_.at(id);
+    if (span.first_position + span.row_count < std::ssize(live.tokens)) continue;
+    const auto [wanted, right] = guesser();
+    std::vector<TokenId> draft(
+        scheduler_.reserve_draft(id, std::min(wanted, live.outputs_left - 1)), live.tokens.back());
+    if (right < std::ssize(draft)) ++draft[right];
+    scheduler_.set_draft(id, draft);
+    for (const TokenId token : draft) extend(live, live.prefixes.back(), token);
+  }
+  scheduler_.plan_drafts();
 }
 
 int& Simulation::slot(const StepPlan& plan, const SequenceSpan& span, int position) {
@@ -112,15 +132,27 @@ void Simulation::audit_logit_rows(const Schedule& schedule) {
 }
 
 // Like a greedy model, this continues equal prefixes alike.
-void Simulation::advance(SequenceId id) {
-  Live& live = live_.at(id);
+void Simulation::advance(const ScheduledSequence& sequence) {
+  Live& live = live_.at(sequence.id);
   if (live.next_logit < std::ssize(live.tokens)) return;
-  if (--live.outputs_left == 0) {
-    abort(id);
-    return;
+  const std::vector<TokenId> draft(live.tokens.end() - sequence.draft_count, live.tokens.end());
+  live.next_logit -= sequence.draft_count;
+  live.tokens.resize(live.next_logit);
+  live.prefixes.resize(live.next_logit);
+
+  const TokenId token = live.tokens.back();
+  const int accepted = std::ranges::find(draft, token + 1) - draft.begin();
+  accepted_guesses_ += accepted;
+  rejected_guesses_ += sequence.draft_count - accepted;
+  live.next_logit += accepted;
+  for (int i = 0; i <= accepted; ++i) {
+    if (--live.outputs_left == 0) return abort(sequence.id);
+    extend(live, live.prefixes.back(), token);
+    scheduler_.append(sequence.id, token);
   }
-  extend(live, live.prefixes.back(), live.tokens.back());
-  scheduler_.append(id, live.tokens.back());
+  check(
+      std::ssize(scheduler_.pages(sequence.id)) == divide_up(live.next_logit, config_.page_tokens),
+      "wrong guesses keep no page");
 }
 
 }  // namespace tokenmill

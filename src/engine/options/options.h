@@ -31,6 +31,23 @@ struct EngineOptions {
   enum class SchedulingPolicy { fcfs, priority };
   enum class LogprobsMode { raw_logprobs, raw_logits, processed_logprobs, processed_logits };
 
+  struct Speculation {
+    enum class Method { none, ngram, draft_model };
+
+    Method method = Method::ngram;
+    int num_speculative_tokens = 15;
+    bool adaptive = true;  // Otherwise every draft is as long as it can be.
+    std::optional<int> disable_by_batch_size;
+    std::optional<int> max_model_len;  // Longer sequences get no drafts.
+
+    int prompt_lookup_min = 1;
+    int prompt_lookup_max = 4;
+
+    std::string model;  // A folder or a Hub name; make_engine needs a folder.
+    std::string revision;
+    std::optional<Quantization> quantization;  // Unset for the target's.
+  };
+
   static constexpr int kFitMemory = -1;
   static constexpr int kUnlimited = -1;
   static constexpr double kDefaultMemoryUtilization = 0.9;
@@ -63,6 +80,8 @@ struct EngineOptions {
   std::optional<int64_t> seed;  // Unset for a random one.
   int max_logprobs = 20;        // Or kUnlimited.
   LogprobsMode logprobs_mode = LogprobsMode::raw_logprobs;
+
+  Speculation speculation;
 
   // These three are the inputs of choose_threads() in base/resources.h.
   std::optional<int> threads;

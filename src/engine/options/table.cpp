@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "engine/options/field.h"
+#include "engine/options/speculative_config.h"
 
 namespace tokenmill::options {
 namespace {
@@ -69,6 +70,10 @@ void store_outer_thread_count(Options& options, const ValueType&, const Value& v
 
 void store_no_request_log(Options& options, const ValueType&, const Value& value) {
   options.frontend.enable_log_requests = !std::get<bool>(value);
+}
+
+void store_speculation(Options& options, const ValueType&, const Value& value) {
+  options.engine.speculation = parse_speculative_config(std::get<std::string>(value));
 }
 
 // clang-format off
@@ -191,6 +196,10 @@ Rows scheduling() {
       works("--scheduling-policy", one_of({{"fcfs", fcfs}, {"priority", priority}}),
             field(&EngineOptions::scheduling_policy),
             "Serve in order of arrival, or the lowest priority value first."),
+      works("--speculative-config -sc", json_object(), {store_speculation},
+            "How tokens are drafted: by method ngram, the default, or by a smaller model. A "
+            "num_speculative_tokens of 0 turns it off. It never changes results. The keys are in "
+            "docs/speculation.md."),
       works("--stall-timeout", seconds(0.001), field(&EngineOptions::stall_timeout),
             "Seconds that one step may take before the server fails its requests and exits.", none),
   };
@@ -412,7 +421,6 @@ Rows not_supported() {
       refused("--exclude-tools-when-tool-choice-none", boolean(), "tool calling"),
       refused("--reasoning-parser", text(), "parsing reasoning"),
       refused("--enable-reasoning", boolean(), "parsing reasoning", {}, older),
-      refused("--speculative-config -sc", json_object(), "speculative decoding"),
       refused("--enable-lora", boolean(), "LoRA"),
       refused("--lora-modules", words(), "LoRA"),
       refused("--max-loras", integer(1), "LoRA", {"1"}),

@@ -25,6 +25,7 @@ std::optional<Value> load(const Option& option, const Options& options) {
 
 // A valid value that is neither the default nor a neutral one.
 std::string unusual_value(const Option& option) {
+  if (option.name() == "--speculative-config") return R"({"num_speculative_tokens":7})";
   switch (option.type.kind) {
     case Kind::boolean:
       return option.field.load && std::get<bool>(*load(option, {})) ? "false" : "true";

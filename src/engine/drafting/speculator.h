@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "engine/drafting/drafter.h"
+#include "engine/drafting/length_policy.h"
+#include "engine/engine_config.h"
+#include "scheduler/scheduler.h"
+
+namespace tokenmill {
+
+// Adds drafts to a scheduled step: the drafter forecasts, the policy chooses lengths, the scheduler
+// grants rows and pages, and the drafter writes.
+class Speculator {
+ public:
+  using Generations = std::unordered_map<RequestId, Generation>;
+
+  Speculator(const SpeculationConfig& config, std::unique_ptr<Drafter> drafter)
+      : config_(config), drafter_(std::move(drafter)) {}
+
+  Drafter& drafter() { return *drafter_; }
+
+  // `schedule` is the scheduler's current one, which this changes.
+  void add_drafts(Scheduler& scheduler, const Schedule& schedule, const Generations& generations);
+  // Takes the time in which the step then ran.
+  void record(const Schedule& schedule, Drafter::Duration time);
+
+ private:
+  bool may_draft(const Scheduler& scheduler, const Schedule& schedule) const;
+  void forecast(Draft& draft, const Generation& generation);
+
+  SpeculationConfig config_;
+  std::unique_ptr<Drafter> drafter_;
+  LengthPolicy policy_;
+  std::vector<Draft> drafts_;
+  std::optional<Drafter::Duration> pass_time_;  // Set if the current step could have drafts.
+};
+
+}  // namespace tokenmill

@@ -1,0 +1,65 @@
+"""Speculation changes no reply, and shows in the metrics."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from api_client import (
+    COMPLETIONS,
+    NO_SPECULATION,
+    joined_text,
+    metric,
+    metric_samples,
+    post,
+    stream,
+)
+from harness import ROOT, TINY_LLAMA, TOKENMILL, Server, environment
+
+# With so few tokens to choose from, the output soon repeats itself.
+BODY = {"prompt": "The mill turns", "max_tokens": 60, "logprobs": 2, "seed": 3}
+BODY |= {"allowed_token_ids": [100, 110, 300, 310]}
+
+
+@pytest.fixture(scope="module")
+def plain():
+    with Server(TINY_LLAMA, *NO_SPECULATION) as server:
+        yield server
+
+
+def reply(server, **fields):
+    answer = post(server, COMPLETIONS, **BODY | fields)
+    return answer["choices"], answer["usage"]["completion_tokens"]
+
+
+@pytest.mark.parametrize(
+    "method", [{"method": "ngram"}, {"model": str(TINY_LLAMA), "quantization": "mxfp6"}]
+)
+def test_replies_are_those_of_a_server_that_does_not_speculate(start_server, plain, method):
+    config = method | {"num_speculative_tokens": 5, "adaptive": False}
+    server = start_server(TINY_LLAMA, "--speculative-config", json.dumps(config))
+    for fields in [{"temperature": 0}, {"temperature": 1, "n": 2, "frequency_penalty": 0.2}]:
+        expected = reply(plain, **fields)
+        text = expected[0][0]["text"]
+        assert reply(server, **fields) == expected
+        assert joined_text(stream(server, COMPLETIONS, **BODY | fields)) == text
+        for start in range(10, 40, 3):
+            stopped = fields | {"stop": text[start : start + 9]}
+            assert reply(server, **stopped) == reply(plain, **stopped)
+
+    name = "spec_decode_num_{}_total".format
+    by_place = [metric(server, name("accepted_tokens_per_pos"), position=str(i)) for i in range(5)]
+    assert by_place == sorted(by_place, reverse=True)
+    assert 0 < by_place[0] <= metric(server, name("drafts"))
+    accepted = metric(server, name("accepted_tokens"))
+    assert sum(by_place) == accepted < metric(server, name("draft_tokens"))
+    assert not any("spec_decode" in sample.name for sample in metric_samples(plain))
+
+
+def test_the_benchmark_reports_every_method_on_every_task():
+    command = [sys.executable, ROOT / "bench/speculation.py", TINY_LLAMA, "--program", TOKENMILL]
+    command += ["--draft-model", TINY_LLAMA, "--rounds", "1", "--tokens", "8", "-q", "int8"]
+    result = subprocess.run(command, capture_output=True, text=True, env=environment(), check=False)
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.count("| ngram |") == result.stdout.count("| draft model |") == 4
