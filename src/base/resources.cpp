@@ -1,6 +1,7 @@
 #include "base/resources.h"
 
 #include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -196,6 +197,13 @@ ThreadChoice choose_threads(const CpuLimits& limits, std::optional<int> threads,
                  choice.threads, limits.usable());
   }
   return choice;
+}
+
+void raise_open_file_limit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 }  // namespace tokenmill

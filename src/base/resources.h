@@ -35,4 +35,7 @@ struct ThreadChoice {
 ThreadChoice choose_threads(const CpuLimits& limits, std::optional<int> threads,
                             std::string_view bind, std::optional<int> omp_num_threads);
 
+// Each connection takes a descriptor, and the usual soft limit is only 1,024.
+void raise_open_file_limit();
+
 }  // namespace tokenmill

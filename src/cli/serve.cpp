@@ -1,13 +1,13 @@
 #include "cli/serve.h"
 
 #include <arpa/inet.h>
-#include <sys/resource.h>
 
 #include <chrono>
 #include <cstdlib>
 #include <utility>
 
 #include "base/log.h"
+#include "base/resources.h"
 #include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/loading.h"
@@ -23,14 +23,6 @@ constexpr std::string_view kUsage =
     "Usage: tokenmill serve MODEL [OPTIONS]\n\n"
     "Serves a model through the OpenAI API. Options are spelled as for vLLM.\n"
     "Names in capitals are environment variables.\n";
-
-// Each connection takes a descriptor, and the usual soft limit is only 1,024.
-void raise_open_file_limit() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
 
 [[noreturn]] void run_server(const Options& options, Shutdown& shutdown) {
   const auto started = std::chrono::steady_clock::now();

@@ -2,6 +2,6 @@ find_package(CURL 7.77 REQUIRED)
 find_package(OpenSSL REQUIRED)
 
 tokenmill_library(hub
-  SOURCES cache.cpp download.cpp http.cpp hub_client.cpp model_source.cpp progress.cpp settings.cpp
+  SOURCES cache.cpp download.cpp http.cpp hub_client.cpp model_source.cpp settings.cpp
   PUBLIC tokenmill_base
   PRIVATE CURL::libcurl OpenSSL::Crypto)

@@ -12,8 +12,8 @@
 #include <vector>
 
 #include "base/log.h"
+#include "base/progress.h"
 #include "checkpoint/hub/cache.h"
-#include "checkpoint/hub/progress.h"
 
 namespace tokenmill::hub {
 namespace {
@@ -103,9 +103,22 @@ void require_room(const RemoteFile& file, uint64_t present, const fs::path& fold
       file.name, format_size(needed), folder.string(), format_size(space.available));
 }
 
+// Small files pass in silence.
+std::optional<Progress> start_progress(const RemoteFile& file, uint64_t done, bool as_bar) {
+  const uint64_t total = file.size.value_or(0);
+  if (total < 1'000'000) return std::nullopt;
+  if (as_bar) return std::make_optional<Progress>(file.name, total, done, format_size, true);
+  if (done > 0) {
+    log::info("Resuming {} at {} of {}", file.name, format_size(done), format_size(total));
+  } else {
+    log::info("Downloading {} ({})", file.name, format_size(total));
+  }
+  return std::make_optional<Progress>("Downloading " + file.name, total, done, format_size, false);
+}
+
 void receive_once(HubClient& client, const RemoteFile& file, PartialFile& partial,
                   bool progress_bar) {
-  Progress progress(file.name, file.size, partial.size(), progress_bar);
+  std::optional<Progress> progress = start_progress(file, partial.size(), progress_bar);
   client.read(file, partial.size(), [&](uint64_t position, std::string_view bytes) {
     if (position > partial.size() || (file.size && position + bytes.size() > *file.size)) {
       partial.cut_to(0);
@@ -113,7 +126,7 @@ void receive_once(HubClient& client, const RemoteFile& file, PartialFile& partia
     }
     partial.cut_to(position);
     partial.append(bytes);
-    progress.update(partial.size());
+    if (progress) progress->update(partial.size());
   });
   if (partial.size() < file.size) throw PassingError("the transfer ended early");
 }

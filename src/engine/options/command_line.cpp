@@ -37,7 +37,8 @@ FlagArgument split_flag(std::string_view argument) {
 
 class Parser {
  public:
-  explicit Parser(std::span<const std::string> arguments) : rest_(arguments) {}
+  Parser(std::span<const std::string> arguments, const Table& known)
+      : rest_(arguments), settings_(known) {}
 
   Settings parse() {
     while (!rest_.empty()) {
@@ -64,7 +65,7 @@ class Parser {
   }
 
   void read_flag(const FlagArgument& argument) {
-    const Flag flag = find_flag(argument.name);
+    const Flag flag = settings_.find(argument.name);
     const Option& option = *flag.option;
     last_ = &option;
     if (option.type.kind == Kind::boolean) {
@@ -121,23 +122,19 @@ std::optional<std::string> help_topic(std::span<const std::string> arguments) {
 }
 
 Settings read_settings(std::span<const std::string> arguments,
-                       const Settings::Environment& environment) {
-  Settings settings = Parser(arguments).parse();
+                       const Settings::Environment& environment, const Table& known) {
+  Settings settings = Parser(arguments, known).parse();
   if (const auto path = settings.get("--config")) {
-    settings.fall_back_on(read_config_file(std::get<std::string>(*path)));
+    settings.fall_back_on(read_config_file(std::get<std::string>(*path), known));
   }
   settings.forget_unset();
-  settings.fall_back_on(Settings::from_environment(environment));
+  settings.fall_back_on(Settings::from_environment(environment, known));
   return settings;
 }
 
 Resolved parse_command_line(std::span<const std::string> arguments,
                             const Settings::Environment& environment) {
-  const Settings settings = read_settings(arguments, environment);
-  if (!settings.get("--model")) {
-    throw Error("no model is given: name a folder or a Hugging Face model before the options");
-  }
-  return settings.resolve();
+  return read_settings(arguments, environment).resolve();
 }
 
 }  // namespace tokenmill::options

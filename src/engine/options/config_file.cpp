@@ -66,7 +66,7 @@ Json value_for(const Flag& flag, const YAML::Node& node) {
 void read_entry(Settings& settings, const std::string& key, const YAML::Node& node) {
   // Without the space, YAML takes the value, which may be a secret, for a part of the key.
   if (key.find_first_of(":= ") != std::string::npos) throw Error("expected 'name: value'");
-  const Flag flag = find_flag(key.starts_with('-') ? key : "--" + key);
+  const Flag flag = settings.find(key.starts_with('-') ? key : "--" + key);
   const ValueType& type = flag.option->type;
   if (flag.option->name() == "--config" || flag.option->name() == "--help") {
     throw Error("{} works only on the command line", flag.option->name());
@@ -114,9 +114,9 @@ std::string describe(const YAML::Exception& error, std::string_view text) {
 
 }  // namespace
 
-Settings read_config_file(const std::filesystem::path& path) {
+Settings read_config_file(const std::filesystem::path& path, const Table& known) {
   const std::string text = with_line_feeds(read_text_file(path));
-  Settings settings;
+  Settings settings(known);
   try {
     for (const YAML::Node& document : YAML::LoadAll(text)) {
       read_map(settings, document, path.string());

@@ -60,4 +60,14 @@ Field field(Member Part::* member) {
   };
 }
 
+// For an option that only one command has. `target` must outlive the row.
+template <class Member>
+Field variable(Member& target) {
+  return {
+      .store = [&target](Options&, const ValueType& type,
+                         const Value& value) { assign(target, type, value); },
+      .load = [&target](const Options&, const ValueType& type) { return value_of(target, type); },
+  };
+}
+
 }  // namespace tokenmill::options

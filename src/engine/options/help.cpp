@@ -7,7 +7,6 @@
 
 #include "base/error.h"
 #include "base/strings.h"
-#include "engine/options/table.h"
 
 namespace tokenmill::options {
 namespace {
@@ -154,9 +153,9 @@ std::string_view second_heading(Disposition disposition) {
 
 }  // namespace
 
-std::string terminal_help(std::string_view topic) {
+std::string terminal_help(std::string_view topic, const Table& known) {
   std::string text;
-  for (const Group& group : table()) {
+  for (const Group& group : known) {
     const std::vector<Entry> entries = entries_of(group, topic == "all" ? "" : topic);
     if (!entries.empty()) text += fmt::format("\n{}:\n", group.title);
     for (Entry entry : entries) {

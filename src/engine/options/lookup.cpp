@@ -17,20 +17,17 @@ struct Spelling {
   Flag flag;
 };
 
-const std::vector<Spelling>& spellings() {
-  static const std::vector<Spelling> all = [] {
-    std::vector<Spelling> found;
-    for (const Option* option : all_options()) {
-      for (const std::string_view name : split(option->names, ' ')) {
-        if (name.starts_with('-')) found.push_back({std::string(name), {option}});
-        if (name.starts_with("--") && option->type.kind == Kind::boolean) {
-          found.push_back({fmt::format("--no-{}", name.substr(2)), {option, true}});
-        }
+std::vector<Spelling> spellings_of(const Table& known) {
+  std::vector<Spelling> found;
+  for (const Option* option : all_options(known)) {
+    for (const std::string_view name : split(option->names, ' ')) {
+      if (name.starts_with('-')) found.push_back({std::string(name), {option}});
+      if (name.starts_with("--") && option->type.kind == Kind::boolean) {
+        found.push_back({fmt::format("--no-{}", name.substr(2)), {option, true}});
       }
     }
-    return found;
-  }();
-  return all;
+  }
+  return found;
 }
 
 size_t edit_distance(std::string_view from, std::string_view to) {
@@ -47,20 +44,20 @@ size_t edit_distance(std::string_view from, std::string_view to) {
   return row.back();
 }
 
-[[noreturn]] void throw_unknown(std::string_view name) {
+[[noreturn]] void throw_unknown(std::string_view name, const std::vector<Spelling>& spellings) {
   const auto distance = [&](const Spelling& known) { return edit_distance(name, known.name); };
-  const Spelling& nearest = *std::ranges::min_element(spellings(), {}, distance);
+  const Spelling& nearest = *std::ranges::min_element(spellings, {}, distance);
   if (distance(nearest) > name.size() / 3) throw Error("unknown option {}", name);
   throw Error("unknown option {}; did you mean {}?", name, nearest.name);
 }
 
-Flag find_name(std::string_view name) {
+Flag find_name(std::string_view name, const std::vector<Spelling>& spellings) {
   std::vector<const Spelling*> longer;
-  for (const Spelling& known : spellings()) {
+  for (const Spelling& known : spellings) {
     if (known.name == name) return known.flag;
     if (name.size() > 2 && known.name.starts_with(name)) longer.push_back(&known);
   }
-  if (longer.empty()) throw_unknown(name);
+  if (longer.empty()) throw_unknown(name, spellings);
   if (longer.size() == 1) return longer.front()->flag;
 
   for (const InVllm release : {InVllm::older, InVllm::newer}) {
@@ -78,11 +75,11 @@ Flag find_name(std::string_view name) {
 
 }  // namespace
 
-Flag find_flag(std::string_view typed) {
+Flag find_flag(std::string_view typed, const Table& known) {
   const size_t dot = typed.find('.');
   std::string name(typed.substr(0, dot));
   std::ranges::replace(name, '_', '-');
-  Flag flag = find_name(name);
+  Flag flag = find_name(name, spellings_of(known));
   if (dot == std::string_view::npos) return flag;
 
   flag.path = typed.substr(dot + 1);

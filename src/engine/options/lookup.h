@@ -17,6 +17,6 @@ struct Flag {
 // Takes a flag with its dashes, by vLLM's rules: _ is the same as - up to the first dot, and any
 // prefix that is unique among the flags of an older or a newer vLLM stands for that flag.
 // Throws Error, with a suggestion if there is a close one.
-Flag find_flag(std::string_view typed);
+Flag find_flag(std::string_view typed, const Table& known = table());
 
 }  // namespace tokenmill::options

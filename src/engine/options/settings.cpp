@@ -78,9 +78,9 @@ std::string user_cache_folder(const Settings::Environment& environment) {
 
 }  // namespace
 
-Settings Settings::from_environment(const Environment& environment) {
-  Settings found;
-  for (const Option* option : all_options()) {
+Settings Settings::from_environment(const Environment& environment, const Table& known) {
+  Settings found(known);
+  for (const Option* option : all_options(known)) {
     for (const std::string_view name : split(option->names, ' ')) {
       const char* text = name.starts_with('-') ? nullptr : environment(std::string(name).c_str());
       if (text == nullptr || trim(text).empty()) continue;
@@ -89,15 +89,17 @@ Settings Settings::from_environment(const Environment& environment) {
       setting.value = convert_text(name, option->type, trim(text));
     }
   }
+  const bool packs_weights =
+      std::ranges::count(all_options(known), "--weight-cache-dir", &Option::name) > 0;
   if (const std::string folder = user_cache_folder(environment);
-      !folder.empty() && !found.get("--weight-cache-dir")) {
+      packs_weights && !folder.empty() && !found.get("--weight-cache-dir")) {
     found.set("weight-cache-dir", folder + "/tokenmill/weights");
   }
   return found;
 }
 
 void Settings::set(std::string_view key, const Json& value) {
-  set(find_flag(fmt::format("--{}", key)), value);
+  set(find(fmt::format("--{}", key)), value);
 }
 
 void Settings::set(const Flag& flag, const Json& value) {
@@ -135,13 +137,13 @@ void Settings::forget_unset() {
 }
 
 std::optional<Value> Settings::get(std::string_view flag) const {
-  const auto found = settings_.find(find_flag(flag).option);
+  const auto found = settings_.find(find(flag).option);
   return found == settings_.end() ? std::nullopt : found->second.value;
 }
 
-Resolved Settings::resolve() const {
+Resolved Settings::apply() const {
   Resolved result;
-  for (const Option* option : all_options()) {
+  for (const Option* option : all_options(*known_)) {
     const auto found = settings_.find(option);
     if (found == settings_.end() || !found->second.value) continue;
     const std::string& name = found->second.name;
@@ -159,6 +161,14 @@ Resolved Settings::resolve() const {
     }
     if (option->field.store) option->field.store(result.options, option->type, value);
   }
+  return result;
+}
+
+Resolved Settings::resolve() const {
+  if (!get("--model")) {
+    throw Error("no model is given: name a folder or a Hugging Face model before the options");
+  }
+  Resolved result = apply();
   derive_defaults(result.options, get("--max-num-seqs").has_value());
   return result;
 }

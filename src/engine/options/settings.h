@@ -24,7 +24,12 @@ class Settings {
   // Returns a variable's value, or null.
   using Environment = std::function<const char*(const char* name)>;
 
-  static Settings from_environment(const Environment& environment);
+  // `known` must outlive this.
+  explicit Settings(const Table& known = table()) : known_(&known) {}
+
+  static Settings from_environment(const Environment& environment, const Table& known);
+
+  Flag find(std::string_view typed) const { return find_flag(typed, *known_); }
 
   // `key` is a flag without its dashes. `value` is the value itself, or its spelling as a string;
   // null, "None" and "" ask for the default. The last call for an option wins, except that dotted
@@ -41,7 +46,11 @@ class Settings {
   // Nothing if `flag` was not given or was unset.
   std::optional<Value> get(std::string_view flag) const;
 
-  // Refuses what is not supported, and fills in the defaults that depend on other options.
+  // Stores each value in its field, and refuses what is not supported.
+  Resolved apply() const;
+
+  // The same for a command that loads a model: it must be named, and the defaults that depend on
+  // other options are filled in.
   Resolved resolve() const;
 
  private:
@@ -51,6 +60,7 @@ class Settings {
     bool dotted = false;
   };
 
+  const Table* known_;
   std::map<const Option*, Setting> settings_;
 };
 

@@ -3,49 +3,14 @@
 #include <utility>
 
 #include "engine/options/field.h"
+#include "engine/options/rows.h"
 #include "engine/options/speculative_config.h"
 
 namespace tokenmill::options {
 namespace {
 
 using enum InVllm;
-using Rows = std::vector<Option>;
-
-constexpr double kNoLimit = 0x1p63;
-constexpr double kYearInSeconds = 365 * 86400;
-
-ValueType boolean() { return {Kind::boolean}; }
-ValueType text() { return {Kind::text}; }
-ValueType words() { return {Kind::words}; }
-ValueType json_list() { return {Kind::json_list}; }
-ValueType json_object() { return {Kind::json_object}; }
-ValueType any_json() { return {Kind::json}; }
-ValueType integer(double least = 0, double most = INT32_MAX) {
-  return {Kind::integer, least, most};
-}
-ValueType size(double least, double most = INT32_MAX) { return {Kind::size, least, most}; }
-ValueType number(double least = 0, double most = INT32_MAX) { return {Kind::number, least, most}; }
-ValueType seconds(double least) { return number(least, kYearInSeconds); }
-ValueType one_of(std::vector<Choice> choices) {
-  return {.kind = Kind::choice, .choices = std::move(choices)};
-}
-
-Option works(std::string_view names, ValueType type, Field target, std::string_view help,
-             InVllm in_vllm = all) {
-  return {names, std::move(type), Disposition::works, help, in_vllm, std::move(target)};
-}
-
-Option ignored(std::string_view names, ValueType type, std::string_view why, InVllm in_vllm = all) {
-  return {names, std::move(type), Disposition::ignored, why, in_vllm};
-}
-
-Option refused(std::string_view names, ValueType type, std::string_view feature,
-               std::vector<std::string_view> neutral_values = {}, InVllm in_vllm = all) {
-  if (type.kind == Kind::boolean && neutral_values.empty()) neutral_values = {"false"};
-  if (type.kind == Kind::json_object) neutral_values.emplace_back("{}");
-  return {names, std::move(type),          Disposition::refused, feature, in_vllm,
-          {},    std::move(neutral_values)};
-}
+using namespace rows;
 
 // A member of hf_overrides.
 Field config_override(const char* key) {
@@ -453,8 +418,8 @@ Rows not_supported() {
 
 }  // namespace
 
-const std::vector<Group>& table() {
-  static const std::vector<Group> groups = {
+const Table& table() {
+  static const Table groups = {
       {"General", general()},
       {"Model", model()},
       {"Packed weights", weight_cache()},
@@ -470,15 +435,12 @@ const std::vector<Group>& table() {
   return groups;
 }
 
-const std::vector<const Option*>& all_options() {
-  static const std::vector<const Option*> rows = [] {
-    std::vector<const Option*> flat;
-    for (const Group& group : table()) {
-      for (const Option& option : group.options) flat.push_back(&option);
-    }
-    return flat;
-  }();
-  return rows;
+std::vector<const Option*> all_options(const Table& known) {
+  std::vector<const Option*> flat;
+  for (const Group& group : known) {
+    for (const Option& option : group.options) flat.push_back(&option);
+  }
+  return flat;
 }
 
 }  // namespace tokenmill::options

@@ -45,10 +45,14 @@ struct Group {
   std::vector<Option> options;
 };
 
-// Where two options set one field, the later wins.
-const std::vector<Group>& table();
+// The options of one command. Where two set one field, the later wins; where two have one name,
+// the earlier.
+using Table = std::vector<Group>;
+
+// Those of `tokenmill serve`.
+const Table& table();
 
 // The rows of all groups, in order.
-const std::vector<const Option*>& all_options();
+std::vector<const Option*> all_options(const Table& known = table());
 
 }  // namespace tokenmill::options

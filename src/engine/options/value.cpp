@@ -66,7 +66,9 @@ class Converter {
 
   double number() const {
     const auto number = parse_decimal(trim(text_));
-    if (!number || !std::isfinite(*number)) reject("a number");
+    const bool may_be_infinite = std::isinf(type_.most);
+    if (!number || std::isnan(*number) || (std::isinf(*number) && !may_be_infinite))
+      reject("a number");
     check_range(*number);
     return static_cast<double>(*number);
   }

@@ -2,16 +2,17 @@
 
 #include <chrono>
 #include <cstdint>
-#include <optional>
 #include <string>
 
-namespace tokenmill::hub {
+namespace tokenmill {
 
-// Shows one download on standard error: as a bar on a terminal, or else as occasional log lines.
-// Small files pass in silence.
+// Shows how far one task is on standard error: as a bar, or else as occasional log lines.
 class Progress {
  public:
-  Progress(std::string name, std::optional<uint64_t> total, uint64_t done, bool as_bar);
+  // Puts an amount or a rate into words.
+  using Describe = std::string (*)(double amount);
+
+  Progress(std::string name, uint64_t total, uint64_t done, Describe describe, bool as_bar);
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
   ~Progress();
@@ -27,6 +28,7 @@ class Progress {
   uint64_t total_;
   uint64_t done_at_start_;
   uint64_t done_;
+  Describe describe_;
   bool as_bar_;
   Clock::time_point start_ = Clock::now();
   Clock::time_point last_shown_ = start_;
@@ -35,4 +37,4 @@ class Progress {
 // Such as "269.1 MB".
 std::string format_size(double bytes);
 
-}  // namespace tokenmill::hub
+}  // namespace tokenmill

@@ -1,4 +1,4 @@
-#include "checkpoint/hub/progress.h"
+#include "base/progress.h"
 
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -9,12 +9,11 @@
 
 #include "base/log.h"
 
-namespace tokenmill::hub {
+namespace tokenmill {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr uint64_t kSmallestShown = 1'000'000;
 constexpr size_t kBarWidth = 20;
 
 // A line that wraps cannot be drawn over.
@@ -28,30 +27,24 @@ void redraw(std::string line) {
 
 }  // namespace
 
-Progress::Progress(std::string name, std::optional<uint64_t> total, uint64_t done, bool as_bar)
+Progress::Progress(std::string name, uint64_t total, uint64_t done, Describe describe, bool as_bar)
     : name_(std::move(name)),
-      total_(total.value_or(0)),
+      total_(total),
       done_at_start_(done),
       done_(done),
+      describe_(describe),
       as_bar_(as_bar) {
-  if (total_ < kSmallestShown) return;
-  if (as_bar_) {
-    log::flush();
-    show();
-  } else if (done > 0) {
-    log::info("Resuming {} at {} of {}", name_, format_size(done), format_size(total_));
-  } else {
-    log::info("Downloading {} ({})", name_, format_size(total_));
-  }
+  if (!as_bar_) return;
+  log::flush();
+  show();
 }
 
 Progress::~Progress() {
-  if (as_bar_ && total_ >= kSmallestShown) std::fputc('\n', stderr);
+  if (as_bar_) std::fputc('\n', stderr);
 }
 
 void Progress::update(uint64_t done) {
   done_ = done;
-  if (total_ < kSmallestShown) return;
   const bool is_due = Clock::now() - last_shown_ >= (as_bar_ ? 100ms : 10'000ms);
   if (is_due || (as_bar_ && done == total_)) show();
 }
@@ -62,7 +55,7 @@ void Progress::show() {
   const double rate = (done_ - std::min(done_, done_at_start_)) / seconds;
   const double share = std::min(1.0, static_cast<double>(done_) / total_);
   std::string status = fmt::format("{}% of {}, {}/s", static_cast<int>(100 * share),
-                                   format_size(total_), format_size(rate));
+                                   describe_(total_), describe_(rate));
   if (rate > 0 && done_ < total_) {
     const auto left = static_cast<uint64_t>((total_ - done_) / rate);
     status += fmt::format(", {}:{:02} left", left / 60, left % 60);
@@ -71,7 +64,7 @@ void Progress::show() {
     const std::string filled(static_cast<size_t>(share * kBarWidth), '#');
     redraw(fmt::format("{} [{:<{}}] {}", name_, filled, kBarWidth, status));
   } else {
-    log::info("Downloading {}: {}", name_, status);
+    log::info("{}: {}", name_, status);
   }
 }
 
@@ -81,4 +74,4 @@ std::string format_size(double bytes) {
   return fmt::format("{:.0f} kB", bytes / 1e3);
 }
 
-}  // namespace tokenmill::hub
+}  // namespace tokenmill
