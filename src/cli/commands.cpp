@@ -8,6 +8,7 @@
 #include <span>
 
 #include "base/log.h"
+#include "cli/bench/bench.h"
 #include "cli/serve.h"
 #include "cli/weight_cache.h"
 
@@ -22,6 +23,7 @@ struct Command {
 
 constexpr std::array kCommands = {
     Command{"serve", "Serve a model through the OpenAI API", serve},
+    Command{"bench", "Measure a server, or the engine alone", bench::run},
     Command{"compile", "Pack a model's weights ahead of time, for a fast start", compile},
     Command{"cache", "List or clear the packed weights", manage_cache},
 };

@@ -1,3 +1,3 @@
 tokenmill_test(cli
-  SOURCES serve_test.cpp
+  SOURCES arrivals_test.cpp reply_test.cpp serve_test.cpp
   LIBRARIES tokenmill_cli)
