@@ -130,7 +130,17 @@ def test_only_the_marked_part_of_a_page_changes():
 
 
 def tiny_trial(*flags, limit=None):
-    command = (TOKENMILL, "serve", TINY_LLAMA, "--host", "127.0.0.1", "--port", "{port}", *flags)
+    command = (
+        TOKENMILL,
+        "serve",
+        TINY_LLAMA,
+        "--host",
+        "127.0.0.1",
+        "--port",
+        "{port}",
+        "--enforce-eager",
+        *flags,
+    )
     return Trial("tiny", 1, "single", 1, Server("tiny", tuple(map(str, command))), limit)
 
 
