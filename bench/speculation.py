@@ -51,7 +51,10 @@ TASKS = {
         "I have a free weekend and little money. What could I do that I would remember?",
     ],
 }
-SAMPLING = {"greedy": {"temperature": 0}, "sampled": {"temperature": 0.7, "top_p": 0.95}}
+SAMPLING: dict[str, dict[str, float]] = {
+    "greedy": {"temperature": 0},
+    "sampled": {"temperature": 0.7, "top_p": 0.95},
+}
 
 Case = tuple[str, str]  # A task and a way of sampling.
 

@@ -15,7 +15,7 @@ from api_client import (
     post,
     stream,
 )
-from harness import ROOT, TINY_LLAMA, TOKENMILL, Server, environment
+from harness import ROOT, TINY_LLAMA, TOKENMILL, Server, environment, run_tokenmill
 
 # With so few tokens to choose from, the output soon repeats itself.
 BODY = {"prompt": "The mill turns", "max_tokens": 60, "logprobs": 2, "seed": 3}
@@ -63,3 +63,13 @@ def test_the_benchmark_reports_every_method_on_every_task():
     result = subprocess.run(command, capture_output=True, text=True, env=environment(), check=False)
     assert result.returncode == 0, result.stderr
     assert result.stdout.count("| ngram |") == result.stdout.count("| draft model |") == 4
+
+
+def test_compile_packs_the_draft_model_too(tmp_path):
+    cache = ["--weight-cache-dir", tmp_path]
+    config = json.dumps({"model": str(TINY_LLAMA), "quantization": "mxfp6"})
+    result = run_tokenmill("compile", TINY_LLAMA, "-q", "int8", "-sc", config, *cache)
+    assert result.returncode == 0, result.stderr
+    listing = run_tokenmill("cache", "list", *cache).stdout
+    assert "tiny-llama, int8" in listing
+    assert "tiny-llama, mxfp6" in listing
