@@ -149,6 +149,15 @@ def test_statements(compare, template):
     compare(template)
 
 
+@pytest.mark.parametrize("space", ["\u00a0", "\u3000"])
+def test_a_template_copied_from_a_web_page_has_odd_spaces(compare, space):
+    template = (
+        "{%- for m in messages %}\n  {{ m.role ~ ' é ' }} a {%- if m -%} b {% endif %}\n"
+        "  {% generation %} c {% endgeneration %}{# d #}{% endfor %} e"
+    )
+    compare(template.replace(" ", space))
+
+
 def test_random_values_print_as_in_python(compare):
     draw = random.Random(3)
 
