@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "checkpoint/shard_index.h"
 
 namespace tokenmill {
 namespace {
@@ -39,29 +40,6 @@ void refuse_weights_in(const fs::path& folder, std::string_view extension) {
   if (files.empty()) return;
   throw Error("{}: {} weights are not supported; use a safetensors checkpoint of this model",
               files.front().string(), extension);
-}
-
-// Judged by name alone, because the Hub's cache is made of links that lead out of the folder.
-bool stays_inside(const std::string& name) {
-  const fs::path path(name);
-  return !name.empty() && name.find('\0') == std::string::npos && path.is_relative() &&
-         std::find(path.begin(), path.end(), "..") == path.end();
-}
-
-// Maps each tensor's name to its file's.
-std::map<std::string, std::string> read_index(const fs::path& path) {
-  const Json index = read_json_file(path);
-  const auto map = index.find("weight_map");
-  if (map == index.end() || !map->is_object()) throw Error("{} has no weight_map", path.string());
-  std::map<std::string, std::string> files;
-  for (const auto& [name, file] : map->get_ref<const Json::object_t&>()) {
-    if (!file.is_string() || !stays_inside(file.get<std::string>())) {
-      throw Error("{} puts {} in {}, which is not a file within the model's folder", path.string(),
-                  name, dump_json(file));
-    }
-    files[name] = file.get<std::string>();
-  }
-  return files;
 }
 
 std::string stamp_of(const fs::path& path, std::span<const std::byte> bytes) {
@@ -150,7 +128,7 @@ void Checkpoint::add(const StoredTensor& tensor) {
 }
 
 void Checkpoint::add_indexed_shards(const fs::path& index) {
-  const std::map<std::string, std::string> file_of = read_index(index);
+  const std::map<std::string, std::string> file_of = read_shard_index(index);
   std::set<std::string> files;
   for (const auto& [name, file] : file_of) files.insert(file);
   for (const std::string& file : files) {

@@ -85,7 +85,6 @@ ModelConfig read_model_config(const std::filesystem::path& folder, std::string_v
   model.max_length = derive_max_length(config, shape);
   model.sliding_window = shape.sliding_window;
   model.stored_type = declared_type(config);
-  if (auto ids = config.find<std::vector<TokenId>>("eos_token_id")) model.eos_token_ids = *ids;
   return model;
 }
 

@@ -5,7 +5,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "backend/backend.h"
 #include "base/json_fwd.h"
@@ -23,8 +22,7 @@ struct ModelConfig {
   // Attention is always full, so a model that slides is exact only up to this length.
   std::optional<int> sliding_window;
   std::optional<FloatType> stored_type;  // As declared. Each tensor states its own.
-  std::vector<TokenId> eos_token_ids;
-  std::shared_ptr<const Json> json;  // The whole file, after overrides.
+  std::shared_ptr<const Json> json;      // The whole file, after overrides.
 };
 
 // Reads no weights. Each key of the JSON object `overrides` replaces the file's. Throws Error,

@@ -160,6 +160,7 @@ TEST_F(CheckpointTest, RefusesABadIndex) {
               HasSubstr("not a file within"));
   EXPECT_THAT(error_for_shard("two.safetensors"), HasSubstr("two.safetensors: No such file"));
   EXPECT_THAT(error_for_shard("one.safetensors"), HasSubstr("a in one.safetensors, which lacks"));
+  EXPECT_THAT(error_for_shard("./one.safetensors"), HasSubstr("a in one.safetensors, which lacks"));
   folder.write(kIndex, "{}");
   EXPECT_THAT(open_error(), HasSubstr("has no weight_map"));
 }

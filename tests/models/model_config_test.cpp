@@ -17,13 +17,12 @@ ModelConfig patched(const std::string& model, const std::string& patch) {
 }
 
 TEST(ModelConfig, IsReadWithoutWeights) {
-  const ModelConfig config = patched("tiny-llama", R"({"eos_token_id": [2, 7]})");
+  const ModelConfig config = patched("tiny-llama", "{}");
   EXPECT_EQ(config.architecture, "LlamaForCausalLM");
   EXPECT_EQ(config.vocab_size, 384);
   EXPECT_EQ(config.max_length, 4096);
   EXPECT_EQ(config.stored_type, FloatType::bf16);
   EXPECT_FALSE(config.sliding_window);
-  EXPECT_THAT(config.eos_token_ids, ElementsAre(2, 7));
 }
 
 TEST(ModelConfig, TakesOlderAndSparserFiles) {
@@ -31,7 +30,6 @@ TEST(ModelConfig, TakesOlderAndSparserFiles) {
       patched("tiny-qwen3", R"({"architectures": null, "dtype": null, "torch_dtype": "float16"})");
   EXPECT_EQ(config.architecture, "Qwen3ForCausalLM");
   EXPECT_EQ(config.stored_type, FloatType::f16);
-  EXPECT_THAT(config.eos_token_ids, ElementsAre(2));
 }
 
 TEST(ModelConfig, RefusesByNameWhatItCannotRun) {

@@ -4,4 +4,4 @@ find_package(OpenSSL REQUIRED)
 tokenmill_library(hub
   SOURCES cache.cpp download.cpp http.cpp hub_client.cpp model_source.cpp settings.cpp
   PUBLIC tokenmill_base
-  PRIVATE CURL::libcurl OpenSSL::Crypto)
+  PRIVATE tokenmill_checkpoint CURL::libcurl OpenSSL::Crypto)

@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <fstream>
 #include <random>
@@ -122,15 +121,6 @@ void Cache::link(const std::string& commit, const std::string& name,
   // On a file system without links, the snapshot holds the file itself.
   fs::rename(error ? blob(etag) : temporary, path, error);
   if (error) throw_write_failure(path, error.value());
-}
-
-bool stays_inside(std::string_view name) {
-  const fs::path path(name);
-  const auto is_plain = [](const fs::path& part) {
-    return !part.empty() && part != "." && part != "..";
-  };
-  return !name.empty() && name.find('\0') == std::string_view::npos && path.is_relative() &&
-         std::ranges::all_of(path, is_plain);
 }
 
 void throw_write_failure(const fs::path& path, int error) {

@@ -50,9 +50,6 @@ class Cache {
   std::filesystem::path locks_;
 };
 
-// Whether `name`, put after a folder, stays inside it.
-bool stays_inside(std::string_view name);
-
 // Throws Error with advice that fits `error`, an errno value.
 [[noreturn]] void throw_write_failure(const std::filesystem::path& path, int error);
 

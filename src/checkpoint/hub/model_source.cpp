@@ -7,12 +7,12 @@
 #include <set>
 
 #include "base/error.h"
-#include "base/json.h"
 #include "base/log.h"
 #include "checkpoint/hub/cache.h"
 #include "checkpoint/hub/download.h"
 #include "checkpoint/hub/hub_client.h"
 #include "checkpoint/hub/settings.h"
+#include "checkpoint/shard_index.h"
 
 namespace tokenmill {
 namespace {
@@ -37,20 +37,9 @@ bool is_hub_name(std::string_view name) {
          name.find("--") == std::string_view::npos && name.find("..") == std::string_view::npos;
 }
 
-std::set<std::string> shards_in(const fs::path& index_path) {
-  const Json index = read_json_file(index_path);
-  const auto map = index.find("weight_map");
-  if (map == index.end() || !map->is_object()) {
-    throw Error("{} has no weight_map", index_path.string());
-  }
+std::set<std::string> shards_in(const fs::path& index) {
   std::set<std::string> shards;
-  for (const Json& shard : *map) {
-    if (!shard.is_string() || !hub::stays_inside(shard.get<std::string>())) {
-      throw Error("{} names {}, which is not a file inside the model's folder", index_path.string(),
-                  dump_json(shard));
-    }
-    shards.insert(shard.get<std::string>());
-  }
+  for (const auto& [tensor, shard] : read_shard_index(index)) shards.insert(shard);
   return shards;
 }
 
@@ -65,7 +54,7 @@ class ModelSource::Repository {
         settings_(hub::read_settings(options)),
         cache_(settings_.cache, name),
         client_(settings_, name) {
-    if (!hub::stays_inside(revision_)) throw Error("'{}' is not a valid revision", revision_);
+    if (!stays_inside(revision_)) throw Error("'{}' is not a valid revision", revision_);
     commit_ = hub::is_commit(revision_) ? revision_ : pin_commit();
   }
 

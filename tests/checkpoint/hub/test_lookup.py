@@ -70,7 +70,7 @@ def test_shards_are_found_through_their_index(hub, fetch):
 @pytest.mark.parametrize("shard", ["../out.safetensors", "a/../../out", "{home}/out", "", None])
 def test_an_index_cannot_point_outside_the_folder(hub, fetch, shard):
     hub.publish(sharded(shard.format(home=fetch.home) if shard else shard))
-    assert "not a file inside the model's folder" in fetch.error()
+    assert "not a file within the model's folder" in fetch.error()
 
 
 def test_a_renamed_repository(fetch):
