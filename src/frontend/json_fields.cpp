@@ -2,30 +2,27 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 #include <utility>
 
 #include "base/json.h"
+#include "base/strings.h"
 
 namespace tokenmill {
 namespace {
 
 template <class Number>
-std::optional<Number> parse_number(std::string_view text) {
-  while (text.starts_with(' ') || text.starts_with('+')) text.remove_prefix(1);
-  while (text.ends_with(' ')) text.remove_suffix(1);
-  Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return number;
+std::optional<Number> number_in_string(const Json& value) {
+  std::string_view text = trim(value.get_ref<const std::string&>());
+  if (text.starts_with('+')) text.remove_prefix(1);
+  return parse_number<Number>(text);
 }
 
 std::optional<double> to_number(const Json& value) {
   if (value.is_number()) return value.get<double>();
   if (value.is_boolean()) return value.get<bool>() ? 1 : 0;
   if (!value.is_string()) return std::nullopt;
-  const auto number = parse_number<double>(value.get_ref<const std::string&>());
+  const auto number = number_in_string<double>(value);
   return number && std::isfinite(*number) ? number : std::nullopt;
 }
 
@@ -35,7 +32,7 @@ std::optional<int64_t> to_integer(const Json& value) {
   }
   if (value.is_number_integer()) return value.get<int64_t>();
   if (value.is_string()) {
-    if (const auto exact = parse_number<int64_t>(value.get_ref<const std::string&>())) return exact;
+    if (const auto exact = number_in_string<int64_t>(value)) return exact;
   }
   const std::optional<double> number = to_number(value);
   if (!number || std::trunc(*number) != *number || std::abs(*number) >= 0x1p63) return std::nullopt;

@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "frontend/context_window.h"
+#include "frontend/request_bounds.h"
 #include "frontend/running_request.h"
 #include "frontend/statistics_log.h"
 
@@ -22,11 +23,6 @@ constexpr size_t kLeastTextLimit = size_t{2} << 20;
 constexpr size_t kTextBytesPerToken = 16;
 constexpr size_t kLargeRequestBytes = size_t{256} << 10;
 
-// Every choice has its own copy of these, and stops are matched on every token.
-constexpr size_t kMaxStops = 256;
-constexpr size_t kMaxStopBytes = 1024;
-constexpr size_t kMaxSaltBytes = 1024;
-
 FrontendOptions with_a_name(FrontendOptions options, const std::string& source) {
   if (options.served_model_names.empty()) options.served_model_names = {source};
   return options;
@@ -35,17 +31,6 @@ FrontendOptions with_a_name(FrontendOptions options, const std::string& source) 
 void remove_repeats(std::vector<TokenId>& tokens) {
   std::ranges::sort(tokens);
   tokens.erase(std::unique(tokens.begin(), tokens.end()), tokens.end());
-}
-
-void check_stops(const std::vector<std::string>& stops) {
-  if (stops.size() > kMaxStops) {
-    throw InvalidRequest("stop", "'stop' may hold at most {} strings.", kMaxStops);
-  }
-  for (const std::string& stop : stops) {
-    if (stop.empty() || stop.size() > kMaxStopBytes) {
-      throw InvalidRequest("stop", "A 'stop' string must have from 1 to {} bytes.", kMaxStopBytes);
-    }
-  }
 }
 
 // The engine blames its own fields, which the client may know by other names.
@@ -126,6 +111,7 @@ ServedModel::Cancel ServedModel::generate(GenerationRequest request,
   check_shape(request);
   add_end_tokens(request.sampling);
   if (request.sampling.allowed_token_ids) remove_repeats(*request.sampling.allowed_token_ids);
+  check_setting_sizes(request);
   std::vector<Request> choices = plan_choices(request);
   if (options_.enable_log_requests) {
     log_request(request, choices, options_.max_log_len.value_or(INT32_MAX));
@@ -170,10 +156,6 @@ void ServedModel::check_shape(const GenerationRequest& request) const {
     throw InvalidRequest(fields.max_tokens, "'{}' must be at least {}, got {}.", fields.max_tokens,
                          least, *request.sampling.max_tokens);
   }
-  if (request.cache_salt.size() > kMaxSaltBytes) {
-    throw InvalidRequest("cache_salt", "'cache_salt' may have at most {} bytes.", kMaxSaltBytes);
-  }
-  check_stops(request.text.stop);
 }
 
 void ServedModel::add_end_tokens(SamplingParams& sampling) const {
@@ -193,6 +175,7 @@ void ServedModel::add_end_tokens(SamplingParams& sampling) const {
 // Every prompt is checked before the first is submitted.
 std::vector<Request> ServedModel::plan_choices(const GenerationRequest& request) const {
   std::vector<Request> choices;
+  int64_t most_tokens = 0;
   for (const Prompt& prompt : request.prompts) {
     const int max_tokens = fit_max_tokens(request, prompt, config().max_model_len);
     Request choice{.prompt = prompt.tokens,
@@ -206,10 +189,12 @@ std::vector<Request> ServedModel::plan_choices(const GenerationRequest& request)
     } catch (const InvalidRequest& error) {
       rethrow_renamed(error, request.fields);
     }
+    most_tokens += *choice.sampling.max_tokens;
     for (; choice.choice_index < request.choices_per_prompt; ++choice.choice_index) {
       choices.push_back(choice);
     }
   }
+  check_logprob_count(request, most_tokens, config().vocab_size);
   return choices;
 }
 

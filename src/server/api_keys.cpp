@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/strings.h"
 
 namespace tokenmill {
 namespace {
@@ -24,7 +25,7 @@ ApiKeys::Digest digest_of(std::string_view key) {
 }  // namespace
 
 ApiKeys::ApiKeys(const std::vector<std::string>& keys) {
-  for (const std::string& key : keys) digests_.push_back(digest_of(http::trim(key)));
+  for (const std::string& key : keys) digests_.push_back(digest_of(trim(key)));
 }
 
 bool ApiKeys::admit(const http::Request& request) const {
@@ -34,7 +35,7 @@ bool ApiKeys::admit(const http::Request& request) const {
   constexpr std::string_view kScheme = "Bearer ";
   const std::string_view header = request.header("Authorization").value_or("");
   if (!http::equal_ignoring_case(header.substr(0, kScheme.size()), kScheme)) return false;
-  const Digest offered = digest_of(http::trim(header.substr(kScheme.size())));
+  const Digest offered = digest_of(trim(header.substr(kScheme.size())));
   bool found = false;
   for (const Digest& digest : digests_) {
     found |= CRYPTO_memcmp(digest.data(), offered.data(), offered.size()) == 0;

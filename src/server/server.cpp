@@ -5,7 +5,6 @@
 
 #include "frontend/served_model.h"
 #include "server/api_keys.h"
-#include "server/http/cors.h"
 #include "server/http/router.h"
 #include "server/http/transport.h"
 #include "server/openai/routes.h"
@@ -25,29 +24,24 @@ http::TransportSettings transport_settings(const ServerOptions& options) {
   return {.max_body_bytes = static_cast<size_t>(options.max_body_bytes),
           .keep_alive = to_milliseconds(options.keep_alive_timeout),
           .event_silence = to_milliseconds(options.sse_comment_interval),
-          .access_log = !options.disable_access_log};
+          .access_log = !options.disable_access_log,
+          .cors = {.origins = options.allowed_origins,
+                   .methods = options.allowed_methods,
+                   .headers = options.allowed_headers,
+                   .allow_credentials = options.allow_credentials}};
 }
 
 // What every request passes through on the way to its route.
 class Gateway {
  public:
   Gateway(const ServerOptions& options, ServedModel& model)
-      : root_path_(options.root_path),
-        cors_{.origins = options.allowed_origins,
-              .methods = options.allowed_methods,
-              .headers = options.allowed_headers,
-              .allow_credentials = options.allow_credentials},
-        keys_(options.api_keys) {
+      : root_path_(options.root_path), keys_(options.api_keys) {
     openai::add_routes(router_, model, options);
   }
 
   void operator()(const std::shared_ptr<http::Exchange>& exchange) const {
     http::Request& request = exchange->request();
     request.path = http::route_path(request.path, root_path_);
-    if (auto answer = cors_.preflight(request)) return exchange->respond(std::move(*answer));
-    for (auto& [name, value] : cors_.response_headers(request)) {
-      exchange->add_header(std::move(name), std::move(value));
-    }
     if (keys_.admit(request)) return router_.dispatch(exchange);
     exchange->add_header("WWW-Authenticate", "Bearer");
     exchange->respond(http::json_response(R"({"error":"Unauthorized"})", 401));  // as vLLM has it
@@ -55,7 +49,6 @@ class Gateway {
 
  private:
   std::string root_path_;
-  http::CorsPolicy cors_;
   ApiKeys keys_;
   http::Router router_;
 };

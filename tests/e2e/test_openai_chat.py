@@ -106,6 +106,11 @@ def test_a_trusted_request_brings_a_template_that_may_want_parts(server):
     assert prompt_for(server, messages, chat_template=template) == "<Hello><tin><cup>"
 
 
+def test_a_template_that_renders_nothing_is_blamed(server):
+    response = server.http.post(CHAT, json={"messages": HELLO, "chat_template": "{# empty #}"})
+    assert "chat template" in error_of(response)["message"]
+
+
 def test_the_content_format_can_be_forced(start_server):
     server = start_server(
         TINY_LLAMA,

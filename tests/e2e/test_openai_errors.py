@@ -149,6 +149,49 @@ def test_other_refusals_are_named(server, path, body, field):
     assert error_of(server.http.post(path, json=body))["param"] == field
 
 
+@pytest.mark.parametrize(
+    ("path", "body", "field"),
+    [
+        (COMPLETIONS, {"stop": ["x" * 1000] * 10}, "stop"),
+        (COMPLETIONS, {"logprobs": 20, "max_tokens": 200}, "logprobs"),
+        (COMPLETIONS, {"prompt": [70] * 200, "echo": True, "logprobs": 20}, "logprobs"),
+        (CHAT, {"logprobs": True, "top_logprobs": 20}, "top_logprobs"),
+        (
+            CHAT,
+            {
+                "messages": [{"role": "assistant", "content": "x" * 10_000}],
+                "echo": True,
+                "truncate_prompt_tokens": 8,
+            },
+            "echo",
+        ),
+    ],
+)
+def test_many_choices_cannot_multiply_a_request_into_gigabytes(server, path, body, field):
+    error = refusal(server, path, body | {"n": 4096})
+    assert error["param"] == field
+    assert "split the request" in error["message"]
+    assert len(post(server, path, **INPUTS[path] | body, n=2)["choices"]) == 2
+
+
+def test_a_panic_in_the_tokenizer_fails_only_its_request(start_server, copy_model):
+    # The library looks this token up only when it adds it, and panics as it is not declared.
+    file = copy_model() / "tokenizer.json"
+    pieces = [
+        {"SpecialToken": {"id": "<s>", "type_id": 0}},
+        {"Sequence": {"id": "A", "type_id": 0}},
+    ]
+    template = {"single": pieces, "pair": pieces, "special_tokens": {}}
+    processor = {"post_processor": {"type": "TemplateProcessing"} | template}
+    file.write_text(json.dumps(json.loads(file.read_bytes()) | processor))
+    broken = start_server(file.parent)
+    for stream in [False, True] * 3:  # more times than there are threads to lose
+        response = broken.http.post(COMPLETIONS, json={"prompt": "Hello", "stream": stream})
+        assert error_of(response, 500)["message"].startswith("panic: ")
+    reply = complete(broken, "Hello", add_special_tokens=False, max_tokens=1)
+    assert reply["finish_reason"] == "length"
+
+
 def test_overflow_states_the_true_numbers(server):
     opening = "This model's maximum context length is 256 tokens. However, "
     messages = [{"role": "user", "content": "q" * 400}]
@@ -211,6 +254,7 @@ def test_a_body_must_be_declared_as_json(server):
         )
 
     assert "Content-Type: application/json" in error_of(send("text/plain"))["message"]
+    assert error_of(server.http.post(COMPLETIONS, content=b'{"prompt": "a"}'))  # as in vLLM
     assert send("Application/JSON; charset=utf-8").status_code == 200
 
 

@@ -220,6 +220,16 @@ def test_numbers_and_flags_are_read_leniently(tiny_server, five):
     )
 
 
+def test_null_stream_options_need_no_stream(tiny_server):
+    assert complete(tiny_server, "Hello", max_tokens=1, stream_options={"include_usage": None})
+
+
+def test_two_spellings_of_a_biased_token_count_once(tiny_server):
+    biases = {"70": -100, "070": 100, "71": 50}
+    reply = complete(tiny_server, "Hello", max_tokens=1, logit_bias=biases, return_token_ids=True)
+    assert reply["token_ids"] == [70]
+
+
 def test_max_completion_tokens_wins(tiny_server):
     with openai_client(tiny_server) as client:
         reply = client.chat.completions.create(

@@ -149,6 +149,13 @@ def test_a_client_that_sends_too_much_can_read_its_413(guarded, chunked):
     assert "1000 bytes" in error_of(response, 413)["message"]
 
 
+@pytest.mark.parametrize(("origin", "allowed"), [(PAGE, PAGE), ("https://other.example", None)])
+def test_a_web_page_can_read_why_its_body_was_refused(guarded, origin, allowed):
+    response = guarded.http.post(COMPLETIONS, content=b" " * 2000, headers={"Origin": origin})
+    assert error_of(response, 413)
+    assert response.headers.get("access-control-allow-origin") == allowed
+
+
 def test_an_idle_connection_is_closed(guarded):
     with connect(guarded) as connection:
         connection.sendall(b"GET /health HTTP/1.1\r\n\r\n")

@@ -199,17 +199,24 @@ void Connection::dispatch() {
   count_arriving(0);
   state_ = State::handling;
   keep_alive_ = keep_alive_ && parser_->wants_keep_alive();
+  Request request = parser_->take_request();
+  const CorsPolicy& cors = group_.settings.cors;
   link_ = std::make_shared<Link>();
   link_->connection = this;
+  std::optional<Response> preflight = cors.preflight(request);
+  if (!preflight) link_->headers = cors.response_headers(request);
+  const auto exchange = std::make_shared<Remote>(std::move(request), link_, group_.io);
+  if (preflight) return exchange->respond(std::move(*preflight));
   try {
-    group_.handler(std::make_shared<Remote>(parser_->take_request(), link_, group_.io));
+    group_.handler(exchange);
   } catch (const std::exception& error) {
     log::error("{} failed: {}", parser_->request_line(), error.what());
   }
 }
 
 void Connection::reject(Response response) {
-  parser_->drop_body();
+  const Headers cors = group_.settings.cors.response_headers(parser_->take_request());
+  response.headers.insert(response.headers.end(), cors.begin(), cors.end());
   count_arriving(0);
   keep_alive_ = false;
   respond(std::move(response));

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/strings.h"
+
 namespace tokenmill::http {
 namespace {
 
@@ -14,12 +16,10 @@ bool allows(const std::vector<std::string>& list, std::string_view item) {
 bool allows_headers(const std::vector<std::string>& list, std::string_view names) {
   const std::vector<std::string> always = {"Accept", "Accept-Language", "Content-Language",
                                            "Content-Type"};
-  while (!names.empty()) {
-    const std::string_view entry = names.substr(0, names.find(','));
-    if (!allows(list, trim(entry)) && !allows(always, trim(entry))) return false;
-    names.remove_prefix(std::min(entry.size() + 1, names.size()));
-  }
-  return true;
+  return std::ranges::all_of(split(names, ','), [&](std::string_view entry) {
+    const std::string_view name = trim(entry);
+    return name.empty() || allows(list, name) || allows(always, name);
+  });
 }
 
 }  // namespace

@@ -49,11 +49,6 @@ bool equal_ignoring_case(std::string_view left, std::string_view right) {
   return std::ranges::equal(left, right, {}, to_lower, to_lower);
 }
 
-std::string_view trim(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
-  return text.substr(0, text.find_last_not_of(" \t") + 1);
-}
-
 std::string path_of_target(std::string_view target) {
   target = target.substr(0, target.find('?'));
   if (const size_t scheme = target.find("://"); scheme != target.npos && target.front() != '/') {

@@ -36,9 +36,6 @@ Response error_response(int status, std::string_view message, std::string_view f
 
 bool equal_ignoring_case(std::string_view left, std::string_view right);
 
-// Without the spaces and tabs around it.
-std::string_view trim(std::string_view text);
-
 // The decoded path of a request target, which may be a whole URL, as proxies send it.
 std::string path_of_target(std::string_view target);
 

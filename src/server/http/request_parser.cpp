@@ -61,8 +61,6 @@ bool RequestParser::is_head_request() const { return beast_->get().method() == w
 
 size_t RequestParser::body_bytes() const { return beast_->get().body().size(); }
 
-void RequestParser::drop_body() { std::string().swap(beast_->get().body()); }
-
 std::string RequestParser::request_line() const {
   const std::string_view method = beast_->get().method_string();
   const std::string_view target = beast_->get().target();

@@ -27,11 +27,11 @@ class RequestParser {
   bool is_head_request() const;
 
   size_t body_bytes() const;
-  void drop_body();
 
   // For the access log: no query, which may hold a key.
   std::string request_line() const;
 
+  // As much as has arrived. The body moves out.
   Request take_request();
   const Response& failure() const { return failure_; }
 

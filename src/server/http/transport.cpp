@@ -32,7 +32,7 @@ Protocol protocol_of(int socket) {
 class Transport::Loop {
  public:
   Loop(const std::vector<int>& sockets, TransportSettings settings, Handler handler)
-      : group_{.settings = settings, .handler = std::move(handler)} {
+      : group_{.settings = std::move(settings), .handler = std::move(handler)} {
     for (const int socket : sockets) {
       Door& door = doors_.emplace_back(*group_.io);
       door.acceptor.assign(protocol_of(socket), socket);
@@ -111,7 +111,7 @@ class Transport::Loop {
 };
 
 Transport::Transport(Listener& listener, TransportSettings settings, Handler handler)
-    : loop_(std::make_unique<Loop>(listener.listen(), settings, std::move(handler))) {}
+    : loop_(std::make_unique<Loop>(listener.listen(), std::move(settings), std::move(handler))) {}
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only if out of memory
 Transport::~Transport() { stop({}); }

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <memory>
 
+#include "server/http/cors.h"
 #include "server/http/exchange.h"
 #include "server/http/listener.h"
 
@@ -20,6 +21,7 @@ struct TransportSettings {
   Duration stall_timeout = std::chrono::seconds(60);  // a body or an answer that makes no progress
   Duration event_silence = std::chrono::seconds(10);  // before a stream gets a comment
   bool access_log = true;
+  CorsPolicy cors;  // here, so that a web page can read the transport's own refusals too
 };
 
 // HTTP/1.0 and 1.1 on one I/O thread of its own, from construction until stop().

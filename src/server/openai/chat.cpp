@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "frontend/messages.h"
+#include "frontend/request_bounds.h"
 #include "server/openai/call.h"
 #include "server/openai/reply.h"
 #include "server/openai/request_fields.h"
@@ -104,6 +105,7 @@ std::unique_ptr<Reply> make_reply(const Call& call) {
   std::string echo;
   if (body["echo"].value_or(false) && last_role == role) {
     echo = normalize_messages(Json::array({last.json()}), {})[0]["content"];
+    check_copies(echo.size(), body["n"].value_or(1), "echo");
   }
   return std::make_unique<ChatReply>(call, std::move(role), std::move(echo));
 }
@@ -121,7 +123,11 @@ void create_chat_completion(const Call& call) {
     request.fields.max_tokens = newer.path();
   }
   request.sampling.logprobs = read_logprob_count(body);
-  request.prompts.push_back(tokenize_prompt(call, render_chat(call), "messages", false));
+  std::string text = render_chat(call);
+  if (text.empty()) {
+    throw InvalidRequest("messages", "The chat template turned 'messages' into an empty prompt.");
+  }
+  request.prompts.push_back(tokenize_prompt(call, std::move(text), "messages", false));
   truncate_prompts(call, request);
   Reply::start(make_reply(call), call.model, std::move(request));
 }

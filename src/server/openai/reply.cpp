@@ -10,6 +10,9 @@ namespace {
 
 constexpr std::string_view kEndOfStream = "[DONE]";
 
+// An object that outgrows its room copies all that it holds, here every choice.
+constexpr size_t kMostEnvelopeKeys = 12;
+
 Json usage_json(const Usage& usage) {
   return {{"prompt_tokens", usage.prompt_tokens},
           {"total_tokens", usage.prompt_tokens + usage.completion_tokens},
@@ -42,7 +45,8 @@ Reply::Reply(const Call& call, const char* whole_object, const char* chunk_objec
   const Field options = call.body["stream_options"];
   usage_at_end_ = options["include_usage"].value_or(false);
   usage_in_every_chunk_ = options["continuous_usage_stats"].value_or(false) && usage_at_end_;
-  if (options && !options.json().empty() && !call.body["stream"].value_or(false)) {
+  const bool has_options = options && !std::ranges::all_of(options.json(), &Json::is_null);
+  if (has_options && !call.body["stream"].value_or(false)) {
     throw InvalidRequest(options.path(), "'stream_options' needs 'stream' to be true.");
   }
 }
@@ -109,11 +113,13 @@ const std::vector<TokenId>& Reply::prompt_of(const ChoiceDelta& delta) const {
 }
 
 Json Reply::envelope(const char* object) const {
-  return {{"id", request_->id},
-          {"object", object},
-          {"created", created_},
-          {"model", model_name_},
-          {"choices", Json::array()}};
+  Json body = {{"id", request_->id},
+               {"object", object},
+               {"created", created_},
+               {"model", model_name_},
+               {"choices", Json::array()}};
+  body.get_ref<Json::object_t&>().reserve(kMostEnvelopeKeys);
+  return body;
 }
 
 void Reply::add_event(std::string_view data) {

@@ -1,9 +1,10 @@
 #include "server/openai/request_fields.h"
 
 #include <algorithm>
-#include <charconv>
+#include <map>
 
 #include "base/json.h"
+#include "base/strings.h"
 #include "frontend/context_window.h"
 
 namespace tokenmill::openai {
@@ -50,19 +51,22 @@ void refuse_unsupported(const Field& body) {
   }
 }
 
+// Keys such as "7" and "07" name one token, and the last wins.
 std::vector<LogitBias> read_logit_bias(const Field& field) {
-  std::vector<LogitBias> biases;
-  if (!field) return biases;
+  if (!field) return {};
+  std::map<TokenId, double> by_token;
   for (const auto& [key, value] : field.object()->items()) {
-    LogitBias entry;
-    const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), entry.token);
-    if (error != std::errc() || end != key.data() + key.size()) {
+    const auto token = parse_number<TokenId>(trim(key));
+    if (!token) {
       throw InvalidRequest(field.path(), "A key of 'logit_bias' must be a token id, got '{:.40}'.",
                            key);
     }
-    entry.bias =
-        static_cast<float>(std::clamp(Field(&value, field.path()).value_or(0.0), -100.0, 100.0));
-    biases.push_back(entry);
+    by_token[*token] = Field(&value, field.path()).value_or(0.0);
+  }
+  std::vector<LogitBias> biases;
+  biases.reserve(by_token.size());
+  for (const auto& [token, bias] : by_token) {
+    biases.push_back({token, static_cast<float>(std::clamp(bias, -100.0, 100.0))});
   }
   return biases;
 }

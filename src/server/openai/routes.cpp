@@ -7,6 +7,7 @@
 
 #include "base/json.h"
 #include "base/log.h"
+#include "base/strings.h"
 #include "server/openai/call.h"
 
 namespace tokenmill::openai {
@@ -50,7 +51,7 @@ std::string random_hex_id() {
 // on localhost whatever --allowed-origins says.
 void require_json_type(const http::Request& request) {
   const std::string_view type = request.header("Content-Type").value_or("");
-  if (!http::equal_ignoring_case(http::trim(type.substr(0, type.find(';'))), "application/json")) {
+  if (!http::equal_ignoring_case(trim(type.substr(0, type.find(';'))), "application/json")) {
     throw MalformedRequest("", "The request needs the header 'Content-Type: application/json'.");
   }
 }
