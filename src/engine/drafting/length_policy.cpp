@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 namespace tokenmill {
 namespace {
@@ -59,7 +60,8 @@ void LengthPolicy::list_offers(std::span<Draft> drafts) {
       if (chance >= kLeastChance) offers_.push_back({chance, ++depth, &draft});
     }
   }
-  std::ranges::stable_sort(offers_, std::greater{}, &Offer::chance);
+  std::ranges::sort(offers_, {},
+                    [](const Offer& offer) { return std::pair(-offer.chance, offer.depth); });
 }
 
 int LengthPolicy::count_worthwhile(int sequences) {
