@@ -94,6 +94,12 @@ std::vector<float> Checkpoint::take_vector(const std::string& name, int size) {
   return values;
 }
 
+size_t Checkpoint::count_values(FloatType type) const {
+  size_t bytes = 0;
+  for (const auto& [name, tensor] : tensors_) bytes += tensor.type == type ? tensor.data.size() : 0;
+  return bytes / size_of(type);
+}
+
 void Checkpoint::discard(std::string_view suffix) {
   std::erase_if(tensors_, [&](const auto& entry) { return entry.first.ends_with(suffix); });
 }

@@ -25,6 +25,9 @@ class Checkpoint {
   // as some image builders give every file the same time.
   const std::string& stamp() const { return stamp_; }
 
+  // Of the tensors not yet taken.
+  size_t count_values(FloatType type) const;
+
   bool contains(const std::string& name) const { return tensors_.contains(name); }
 
   // These throw Error if the tensor is missing, has another shape, or is not a float type.

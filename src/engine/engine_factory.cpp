@@ -140,6 +140,23 @@ EngineOptions options_of_draft(EngineOptions options) {
   return options;
 }
 
+// Finding this out by loading would get the process killed, with no message.
+void check_weights_fit(const EngineOptions& options, const std::filesystem::path& folder,
+                       size_t memory_limit) {
+  const Precision precision = choose_precision(options);
+  const Checkpoint checkpoint(folder);
+  size_t bits = 0;
+  for (const FloatType stored : {FloatType::f32, FloatType::f16, FloatType::bf16}) {
+    size_t each = 8 * size_of(precision.narrow_to.value_or(stored));
+    if (precision.quantization) each = precision.quantization == WeightFormat::int8 ? 8 : 6;
+    bits += checkpoint.count_values(stored) * each;
+  }
+  if (bits / 8 <= memory_limit) return;
+  throw Error("the weights need over {}, but this process may use only {}: allow more memory{}",
+              describe_bytes(bits / 8), describe_bytes(memory_limit),
+              precision.quantization == WeightFormat::mxfp6 ? "" : ", or use --quantization mxfp6");
+}
+
 // A model that has yet to get its KV cache.
 struct Loaded {
   std::unique_ptr<Backend> backend;
@@ -237,9 +254,11 @@ std::unique_ptr<Engine> make_engine(const EngineOptions& options,
                                     size_t memory_limit, std::unique_ptr<Backend> backend) {
   const EngineOptions::Speculation& speculation = options.speculation;
   const ModelConfig described = read_model_config(folder, options.hf_overrides);
-  if (speculation.method == Method::draft_model)
+  if (speculation.method == Method::draft_model) {
     check_draft_model(options, folder, speculation.model);
+  }
   const StepLimits wanted{choose_step_rows(options), choose_wanted_length(options, described)};
+  check_weights_fit(options, folder, memory_limit);
   log::info("Compute: {}", backend->description());
 
   Loaded target = load("Weights", options, described, std::move(backend), wanted,

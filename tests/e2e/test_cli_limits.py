@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import TINY_LLAMA, wait_until
+from harness import SMOLLM, TINY_LLAMA, free_port, run_tokenmill, wait_until
 
 CPUS = sorted(os.sched_getaffinity(0))
 
@@ -78,6 +78,14 @@ def test_the_cache_fits_the_memory_limit(start_server, system, name):
     assert 1000 < cache_mebibytes(start_server(TINY_LLAMA, env=env)) < 0.9 * 1536
     half = start_server(TINY_LLAMA, "--gpu-memory-utilization", 0.5, env=env)
     assert 500 < cache_mebibytes(half) < 768
+
+
+def test_weights_that_cannot_fit_are_refused_before_they_load(system):
+    address = ["--host", "127.0.0.1", "--port", free_port()]
+    result = run_tokenmill("serve", SMOLLM, *address, env=system({"memory.max": 200 << 20}))
+    assert result.returncode == 1
+    assert "weights need over 256.6 MiB" in result.stderr
+    assert "--quantization" in result.stderr
 
 
 def test_the_cache_takes_a_given_size(start_server):
