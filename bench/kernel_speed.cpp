@@ -132,7 +132,7 @@ void time_attention(const Bench& bench, KvFormat format, CacheShape shape,
   }
   const StepPlan plan = start_step(step.length - step.rows, step.rows);
   const double seconds = best_seconds(kRuns * 3, attend_all) / shape.layers;
-  const double pairs = 1.0 * step.sequences * step.rows * (step.length - step.rows / 2);
+  const double pairs = 1.0 * step.sequences * step.rows * (step.length - step.rows / 2.0);
   bench.report(fmt::format("attention {} {}/{}x{}, {}", name_of(format), shape.query_heads,
                            shape.kv_heads, shape.head_width, step.name),
                seconds, layer_bytes, 4 * pairs * shape.query_heads * shape.head_width,

@@ -58,8 +58,11 @@ void ThreadPool::run(int tasks, const void* context, Invoke invoke) {
   context_ = context;
   invoke_ = invoke;
   for (int thread = 0; thread < size(); ++thread) {
-    const auto start_of = [&](int share) { return static_cast<int>(int64_t{tasks} * share / size()); };
-    ranges_[thread].tasks.store({start_of(thread), start_of(thread + 1)}, std::memory_order_relaxed);
+    const auto start_of = [&](int share) {
+      return static_cast<int>(int64_t{tasks} * share / size());
+    };
+    ranges_[thread].tasks.store({start_of(thread), start_of(thread + 1)},
+                                std::memory_order_relaxed);
   }
   entry_.store(kOpen, std::memory_order_release);
   ++job_;

@@ -35,9 +35,9 @@ std::string read_folder(std::span<const std::string> arguments) try {
 void list(const std::string& folder) {
   uint64_t total = 0;
   for (const CachedWeights& file : list_cached_weights(folder)) {
-    fmt::print("{:>10}  {}\n", describe_bytes(file.bytes),
-               file.label.empty() ? file.path.filename().string() + " (outdated or damaged)"
-                                  : file.label);
+    fmt::print(
+        "{:>10}  {}\n", describe_bytes(file.bytes),
+        file.label.empty() ? file.path.filename().string() + " (outdated or damaged)" : file.label);
     total += file.bytes;
   }
   fmt::print("{:>10}  in {}\n", describe_bytes(total), folder);

@@ -60,16 +60,17 @@ class Product {
     const int panel = task % layout.panels;
     const int first_output = panel * layout.outputs_per_panel();
     const size_t stride = layout.outputs;
-    kernel_.multiply({.panel = matrix_.panel(panel),
-                      .inputs = inputs + first_row * row_bytes_,
-                      .rows = std::min(pass_rows_, input_.rows - first_row),
-                      .lone_tile = is_lone_tile(),
-                      .bias = matrix_.panel_bias(panel),
-                      .epilogue = epilogue_,
-                      .out = out_ + first_row * stride + first_output,
-                      .out_stride = stride,
-                      .outputs = std::min(layout.outputs_per_panel(), layout.outputs - first_output),
-                      .unpacked = unpacked});
+    kernel_.multiply(
+        {.panel = matrix_.panel(panel),
+         .inputs = inputs + first_row * row_bytes_,
+         .rows = std::min(pass_rows_, input_.rows - first_row),
+         .lone_tile = is_lone_tile(),
+         .bias = matrix_.panel_bias(panel),
+         .epilogue = epilogue_,
+         .out = out_ + first_row * stride + first_output,
+         .out_stride = stride,
+         .outputs = std::min(layout.outputs_per_panel(), layout.outputs - first_output),
+         .unpacked = unpacked});
   }
 
  private:

@@ -26,7 +26,9 @@ namespace fs = std::filesystem;
 
 Target target_of(const ServeOptions& serve, const std::string& path) {
   Target target{.url = serve.base_url + path, .insecure = serve.insecure};
-  for (const auto& [name, value] : serve.headers) target.headers.push_back(name + ": " + value);
+  for (const auto& [name, value] : serve.headers) {
+    target.headers.push_back(fmt::format("{}: {}", name, value));
+  }
   const auto add_unless_given = [&](const std::string& name, const std::string& value) {
     const auto is_same = [&](const auto& given) {
       return strcasecmp(given.first.c_str(), name.c_str()) == 0;

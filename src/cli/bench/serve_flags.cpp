@@ -24,7 +24,7 @@ ValueType positive_or_infinite() { return number(1e-6, std::numeric_limits<doubl
 
 // For a value that needs more reading than its type gives it.
 template <class Given, class Read>
-Field read_by(Read read) {
+Field read_by(const Read& read) {
   return {[read](Options&, const ValueType&, const Value& value) { read(std::get<Given>(value)); }};
 }
 

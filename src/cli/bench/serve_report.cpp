@@ -183,7 +183,8 @@ std::string explain_failures(const Load& load) {
     if (!reply.error.empty()) ++counts[reply.error];
   }
   std::vector<std::pair<std::string_view, int>> causes(counts.begin(), counts.end());
-  std::ranges::stable_sort(causes, std::greater{}, [](const auto& cause) { return cause.second; });
+  std::ranges::sort(causes, {},
+                    [](const auto& cause) { return std::pair(-cause.second, cause.first); });
 
   std::string text;
   for (const auto& [cause, count] :

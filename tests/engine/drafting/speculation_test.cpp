@@ -121,6 +121,7 @@ TEST_F(Speculation, NgramsThatKeepFailingAreNoLongerDrafted) {
   config.speculation.adaptive = true;
   // So hot that the output is noise, in which short matches abound and mean nothing.
   std::vector<Request> requests;
+  requests.reserve(10);
   for (int i = 0; i < 10; ++i) {
     requests.push_back({count(1, 48), {.temperature = 10, .seed = i, .max_tokens = 200}});
   }

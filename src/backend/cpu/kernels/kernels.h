@@ -47,7 +47,7 @@ struct PanelProduct {
   Panel panel;
   const std::byte* inputs;  // Prepared, from the start of a tile.
   int rows;
-  bool lone_tile;  // The rows are the whole input, prepared as one tile.
+  bool lone_tile;     // The rows are the whole input, prepared as one tile.
   const float* bias;  // For the whole panel, or null.
   Epilogue epilogue;  // `gate` writes silu(first vector) * second vector.
   float* out;

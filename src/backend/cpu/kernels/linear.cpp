@@ -195,7 +195,8 @@ template <class Format, int Rows>
   });
   const int lines = static_cast<int>((stream.bytes_per_block + kCacheLine - 1) / kCacheLine);
   Tile<Rows> totals;
-  for_each_in_tile<Rows>([&](int row, int column) { totals[row][column] = starting_total(inputs[row]); });
+  for_each_in_tile<Rows>(
+      [&](int row, int column) { totals[row][column] = starting_total(inputs[row]); });
   for (int block = 0; block < panel.blocks; ++block, inputs += Rows) {
     prefetch(stream.next, lines);
     stream.next += stream.bytes_per_block;
@@ -221,7 +222,8 @@ void multiply(const PanelProduct& product) {
   const Panel& panel = product.panel;
   if (product.lone_tile || product.rows <= kTileRows) {
     const size_t lead = panel.codes - panel.scales + kStreamLead;
-    return multiply_rows<Format, Format::kLoneTileRows>(product, 0, {panel.scales + lead, panel.bytes / panel.blocks});
+    return multiply_rows<Format, Format::kLoneTileRows>(
+        product, 0, {panel.scales + lead, panel.bytes / panel.blocks});
   }
   // The tiles share the fetching of the next panel, so that memory and arithmetic overlap.
   const auto stream_for = [&, block_bytes = panel.bytes / panel.blocks](int first_row) {
@@ -237,7 +239,8 @@ void multiply(const PanelProduct& product) {
 }
 
 template <class Format, class First = Format>
-constexpr LinearKernel kKernelFor = {.tile_rows = Format::kTileRows, .lone_tile_rows = Format::kLoneTileRows,
+constexpr LinearKernel kKernelFor = {.tile_rows = Format::kTileRows,
+                                     .lone_tile_rows = Format::kLoneTileRows,
                                      .input_block_bytes = sizeof(typename Format::Inputs),
                                      .prepare = prepare<Format>,
                                      .multiply = multiply<Format, First>};

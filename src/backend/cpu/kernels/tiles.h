@@ -215,8 +215,8 @@ TOKENMILL_INLINE void add_integers(Tile<Rows>& totals, const CodesAt& codes_at,
   add_byte_products<Signed ? Unsigned::neither : Unsigned::weights, kBlockSteps>(
       sums, codes_at, [&](int row) { return inputs(row).codes; });
   for_each_in_tile<Rows>([&](int row, int column) {
-    totals[row][column] = multiply_add(to_floats(sums[row][column]),
-                                       scales.times(inputs(row).scale, column), totals[row][column]);
+    totals[row][column] = multiply_add(
+        to_floats(sums[row][column]), scales.times(inputs(row).scale, column), totals[row][column]);
   });
 }
 
