@@ -10,7 +10,10 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 from comparison.trial import HOST, RunningServer, ServerError, free_port, started
@@ -71,6 +74,7 @@ def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
     parser.add_argument("model")
     parser.add_argument("--draft-model", help="also time drafting with this model")
     parser.add_argument("--program", type=Path, default=ROOT / "build/release/bin/tokenmill")
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--tokens", type=int, default=200, help="the most in one reply")
     arguments, server_flags = parser.parse_known_args()
@@ -97,17 +101,17 @@ def run_case(server: RunningServer, case: Case, tokens: int, seed: int) -> Run:
     return Run(replies, generated, seconds)
 
 
-def run_server(command: list[str], tokens: int, seed: int) -> dict[Case, Run]:
+@contextmanager
+def serving(command: list[str]) -> Iterator[RunningServer]:
     port = free_port()
     address = ["--host", HOST, "--port", str(port)]
     with tempfile.TemporaryFile() as log, started(command + address, port, log) as server:
         try:
             server.wait_for_first_token()
-            cases = [(task, sampling) for task in TASKS for sampling in SAMPLING]
-            return {case: run_case(server, case, tokens, seed) for case in cases}
-        except (ServerError, OSError) as error:
+        except ServerError as error:
             log.seek(0)
             sys.exit(f"{log.read().decode(errors='replace')}The server failed: {error}")
+        yield server
 
 
 def print_table(runs: dict[Case, dict[str, list[Run]]]) -> None:
@@ -131,14 +135,20 @@ def main() -> None:
     serve = [str(arguments.program), "serve", arguments.model, *server_flags]
 
     runs: dict[Case, dict[str, list[Run]]] = defaultdict(lambda: defaultdict(list))
-    for seed in range(arguments.rounds):
-        for name, config in configs.items():
-            print(f"Round {seed + 1} of {arguments.rounds}, drafts: {name}", file=sys.stderr)
-            command = [*serve, "--speculative-config", json.dumps(config)]
-            for case, run in run_server(command, arguments.tokens, seed).items():
+    # Idle servers cost nothing, and taking short turns evens out a machine whose speed drifts.
+    with ExitStack() as stack:
+        servers = {
+            name: stack.enter_context(serving([*serve, "--speculative-config", json.dumps(config)]))
+            for name, config in configs.items()
+        }
+        for seed, task, sampling in product(range(arguments.rounds), arguments.tasks, SAMPLING):
+            case = (task, sampling)
+            print(f"Round {seed + 1} of {arguments.rounds}: {task}, {sampling}", file=sys.stderr)
+            for name, server in servers.items():
+                run = run_case(server, case, arguments.tokens, seed)
                 runs[case][name].append(run)
                 if run.replies != runs[case]["none"][seed].replies:
-                    sys.exit(f"Drafting by {name} changed a reply: {', '.join(case)}, seed {seed}")
+                    sys.exit(f"Drafting by {name} changed a reply: {task}, {sampling}, seed {seed}")
     print_table(runs)
 
 

@@ -5,3 +5,8 @@ tokenmill_library(http
           transport.cpp
   PUBLIC tokenmill_base
   PRIVATE Boost::headers)
+
+if(TOKENMILL_SANITIZERS MATCHES thread AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # Asio uses fences, which ThreadSanitizer does not model.
+  target_compile_options(tokenmill_http PRIVATE -Wno-tsan)
+endif()
