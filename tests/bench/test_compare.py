@@ -62,7 +62,7 @@ def test_requests_have_the_workloads_shape(workload, scale):
 def test_the_example_file_gives_complete_commands():
     contests = parse_lineup((ROOT / "bench/servers.example.toml").read_text())
     assert [contest.scale for contest in contests] == [1, 1, 0.25, 0.25, 0.25]
-    (peer,) = contests[3].peers
+    _, peer = contests[3].peers
     command = " ".join(peer.arguments(port=81, clients=4, context=512))
     assert "1.7B-Instruct-q6_k.gguf --host 127.0.0.1 --port 81 -t 2 -np 4 -c 2048" in command
 
