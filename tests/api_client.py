@@ -20,7 +20,9 @@ NO_SPECULATION = ("--speculative-config", '{"num_speculative_tokens": 0}')
 
 def endless_server(*arguments):
     environment = {"VLLM_ALLOW_LONG_MAX_MODEL_LEN": 1}
-    return Server(TINY_LLAMA, "--max-model-len", 400_000, *arguments, env=environment)
+    return Server(
+        TINY_LLAMA, "--max-model-len", 400_000, *NO_SPECULATION, *arguments, env=environment
+    )
 
 
 def openai_client(server, api_key="unused"):

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from api_client import NO_SPECULATION
 from harness import TINY_LLAMA, Server
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
@@ -43,8 +44,11 @@ def copy_model(tmp_path):
 
 @pytest.fixture(scope="session")
 def tiny_server():
-    """The tiny Llama with default options, served as "tiny" and shared by all tests."""
-    with Server(TINY_LLAMA, "--served-model-name", "tiny") as server:
+    """The tiny Llama, served as "tiny" and shared by all tests.
+
+    Drafts are off, because their lengths follow the clock and change how a stream is chunked.
+    """
+    with Server(TINY_LLAMA, "--served-model-name", "tiny", *NO_SPECULATION) as server:
         yield server
 
 

@@ -123,8 +123,9 @@ def test_a_request_id_header_names_the_reply_and_comes_back(guarded):
         COMPLETIONS, json=BODY | {"request_id": "loses"}, headers=KEY | {"X-Request-Id": "wins"}
     )
     assert (given.json()["id"], given.headers["x-request-id"]) == ("cmpl-wins", "wins")
-    made = guarded.http.post(COMPLETIONS, json=BODY, headers=KEY)
-    assert made.json()["id"] == "cmpl-" + made.headers["x-request-id"]
+    for _ in range(200):  # The header races with the reply, which comes from another thread.
+        made = guarded.http.post(COMPLETIONS, json=BODY, headers=KEY)
+        assert made.json()["id"] == "cmpl-" + made.headers["x-request-id"]
 
 
 def test_the_log_holds_no_prompts_or_keys(guarded):

@@ -10,6 +10,7 @@ from api_client import (
     COMPLETIONS,
     HELLO,
     INPUTS,
+    NO_SPECULATION,
     complete,
     error_of,
     joined_text,
@@ -166,7 +167,9 @@ def test_random_bytes_stream_as_they_come_whole(tiny_server, seed):
 
 
 def test_stream_interval_groups_tokens(start_server):
-    server = start_server(TINY_LLAMA, "--stream-interval", 4, "--return-tokens-as-token-ids")
+    server = start_server(
+        TINY_LLAMA, "--stream-interval", 4, "--return-tokens-as-token-ids", *NO_SPECULATION
+    )
     chunks = stream(
         server,
         COMPLETIONS,

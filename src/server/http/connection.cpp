@@ -4,6 +4,7 @@
 #include <netinet/tcp.h>
 
 #include <algorithm>
+#include <boost/asio/dispatch.hpp>
 #include <boost/asio/post.hpp>
 #include <tuple>
 #include <utility>
@@ -49,8 +50,9 @@ class Connection::Remote final : public Exchange {
   Request& request() override { return request_; }
 
   void add_header(std::string name, std::string value) override {
-    post([header = std::pair(std::move(name), std::move(value))](Connection& connection) {
-      connection.link_->headers.push_back(header);
+    // Not posted: what the I/O thread posts to itself can be overtaken by a worker's reply.
+    asio::dispatch(*io_, [link = link_, header = std::pair(std::move(name), std::move(value))] {
+      link->headers.push_back(header);
     });
   }
 
