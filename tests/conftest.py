@@ -5,7 +5,6 @@ import shutil
 
 import pytest
 
-from api_client import NO_SPECULATION
 from harness import TINY_LLAMA, Server
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
@@ -48,7 +47,8 @@ def tiny_server():
 
     Drafts are off, because their lengths follow the clock and change how a stream is chunked.
     """
-    with Server(TINY_LLAMA, "--served-model-name", "tiny", *NO_SPECULATION) as server:
+    no_drafts = ("--speculative-config.num_speculative_tokens", 0)
+    with Server(TINY_LLAMA, "--served-model-name", "tiny", *no_drafts) as server:
         yield server
 
 
