@@ -1,4 +1,5 @@
-foreach(folder IN ITEMS
-        base quant checkpoint backend models text sampling scheduler engine frontend server cli)
-  add_subdirectory(${folder})
+foreach(folder IN LISTS TOKENMILL_FOLDERS)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
 endforeach()

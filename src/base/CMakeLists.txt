@@ -4,7 +4,6 @@ find_package(spdlog REQUIRED)
 find_package(Threads REQUIRED)
 
 tokenmill_library(base
-  SOURCES error.cpp files.cpp json.cpp log.cpp memory_region.cpp progress.cpp resources.cpp
-          thread_pool.cpp
+  SOURCES *.cpp
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
   PRIVATE spdlog::spdlog)

@@ -1,5 +1,5 @@
 tokenmill_library(checkpoint
-  SOURCES checkpoint.cpp config.cpp safetensors.cpp shard_index.cpp
+  SOURCES *.cpp pickle/*.cpp
   PUBLIC tokenmill_quant)
 
 add_subdirectory(hub)

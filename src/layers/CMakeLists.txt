@@ -1,3 +1,3 @@
 tokenmill_library(layers
-  SOURCES attention.cpp gated_mlp.cpp rotary.cpp weight_loader.cpp
+  SOURCES *.cpp
   PUBLIC tokenmill_backend tokenmill_checkpoint)

@@ -1,3 +1,3 @@
 tokenmill_library(models
-  SOURCES config_overrides.cpp decoder.cpp llama.cpp max_length.cpp qwen.cpp registry.cpp
-  PUBLIC tokenmill_backend tokenmill_layers)
+  SOURCES *.cpp pooling/*.cpp vision/*.cpp
+  PUBLIC tokenmill_backend tokenmill_layers tokenmill_media)

@@ -1,6 +1,5 @@
 tokenmill_library(sampling
-  SOURCES distribution.cpp logit_row.cpp logit_rules.cpp row_kernels.cpp sampler.cpp
-          sampling_params.cpp
+  SOURCES *.cpp
   PUBLIC tokenmill_plan)
 
 # GCC vectorizes these loops only with both flags. Neither changes a result.

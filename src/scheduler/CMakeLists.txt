@@ -1,3 +1,3 @@
 tokenmill_library(scheduler
-  SOURCES page_pool.cpp prefix_index.cpp scheduler.cpp
+  SOURCES *.cpp
   PUBLIC tokenmill_plan)

@@ -3,8 +3,7 @@ find_package(OpenSSL REQUIRED)
 add_subdirectory(http)
 
 tokenmill_library(server
-  SOURCES api_keys.cpp server.cpp openai/chat.cpp openai/completions.cpp openai/reply.cpp
-          openai/request_fields.cpp openai/routes.cpp openai/tokenize.cpp
+  SOURCES *.cpp openai/*.cpp anthropic/*.cpp
   PUBLIC tokenmill_frontend tokenmill_http
   PRIVATE OpenSSL::Crypto)
 set_source_files_properties(openai/routes.cpp PROPERTIES

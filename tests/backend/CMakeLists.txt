@@ -1,5 +1,5 @@
 tokenmill_test(backend
-  SOURCES attention_test.cpp linear_test.cpp
+  SOURCES *.cpp
   LIBRARIES tokenmill_backend_cpu tokenmill_backend_reference)
 
 if(CMAKE_BUILD_TYPE STREQUAL Release)

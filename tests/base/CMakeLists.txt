@@ -1,3 +1,3 @@
 tokenmill_test(base
-  SOURCES files_test.cpp json_test.cpp resources_test.cpp thread_pool_test.cpp
+  SOURCES *.cpp
   LIBRARIES tokenmill_base)

@@ -1,5 +1,5 @@
 tokenmill_test(checkpoint
-  SOURCES checkpoint_test.cpp config_test.cpp
+  SOURCES *.cpp
   LIBRARIES tokenmill_checkpoint)
 
 add_subdirectory(hub)

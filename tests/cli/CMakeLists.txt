@@ -1,3 +1,3 @@
 tokenmill_test(cli
-  SOURCES arrivals_test.cpp reply_test.cpp serve_test.cpp
+  SOURCES *.cpp
   LIBRARIES tokenmill_cli)

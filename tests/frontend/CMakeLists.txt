@@ -1,3 +1,3 @@
 tokenmill_test(frontend
-  SOURCES choice_decoder_test.cpp generation_defaults_test.cpp served_model_test.cpp
+  SOURCES *.cpp
   LIBRARIES tokenmill_frontend)

@@ -1,3 +1,3 @@
 tokenmill_test(quant
-  SOURCES block_formats_test.cpp float_types_test.cpp
+  SOURCES *.cpp
   LIBRARIES tokenmill_quant)

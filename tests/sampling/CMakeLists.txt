@@ -1,3 +1,3 @@
 tokenmill_test(sampling
-  SOURCES plain_sampler.cpp row_kernels_test.cpp sampler_test.cpp sampling_params_test.cpp
+  SOURCES *.cpp
   LIBRARIES tokenmill_sampling)

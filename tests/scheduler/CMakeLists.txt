@@ -1,3 +1,3 @@
 tokenmill_test(scheduler
-  SOURCES page_pool_test.cpp scheduler_property_test.cpp scheduler_test.cpp simulation.cpp
+  SOURCES *.cpp
   LIBRARIES tokenmill_scheduler)

@@ -1,3 +1,3 @@
 tokenmill_test(server
-  SOURCES server_test.cpp transport_test.cpp
+  SOURCES *.cpp
   LIBRARIES tokenmill_server)

@@ -1,4 +1,4 @@
-tokenmill_test(text SOURCES stop_matcher_test.cpp tokenizer_test.cpp LIBRARIES tokenmill_text)
+tokenmill_test(text SOURCES *_test.cpp LIBRARIES tokenmill_text)
 
 add_executable(text_driver driver.cpp)
 target_compile_options(text_driver PRIVATE -O0)

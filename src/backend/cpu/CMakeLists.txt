@@ -1,8 +1,7 @@
 add_subdirectory(kernels)
 
 tokenmill_library(backend_cpu
-  SOURCES attention.cpp attention_plan.cpp cpu_backend.cpp instruction_sets.cpp linear.cpp
-          packed_matrix.cpp paged_cache.cpp
+  SOURCES *.cpp
   PUBLIC tokenmill_backend tokenmill_backend_weights
   PRIVATE tokenmill_cpu_kernels)
 # Its loops visit every weight at load, and need unrolling and vectorizing.

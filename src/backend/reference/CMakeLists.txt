@@ -1,1 +1,1 @@
-tokenmill_library(backend_reference SOURCES reference_backend.cpp PUBLIC tokenmill_backend)
+tokenmill_library(backend_reference SOURCES *.cpp PUBLIC tokenmill_backend)

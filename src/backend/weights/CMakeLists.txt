@@ -1,6 +1,6 @@
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
 
 tokenmill_library(backend_weights
-  SOURCES cache_file.cpp cache_folder.cpp weight_store.cpp
+  SOURCES *.cpp
   PUBLIC tokenmill_base
   PRIVATE ${XXHASH_LIBRARY})

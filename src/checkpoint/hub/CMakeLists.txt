@@ -2,6 +2,6 @@ find_package(CURL 7.77 REQUIRED)
 find_package(OpenSSL REQUIRED)
 
 tokenmill_library(hub
-  SOURCES cache.cpp download.cpp http.cpp hub_client.cpp model_source.cpp settings.cpp
+  SOURCES *.cpp
   PUBLIC tokenmill_base
   PRIVATE tokenmill_checkpoint CURL::libcurl OpenSSL::Crypto)

@@ -2,7 +2,6 @@ find_package(yaml-cpp REQUIRED)
 
 # The target gained its namespace in yaml-cpp 0.8.
 tokenmill_library(options
-  SOURCES command_line.cpp config_file.cpp help.cpp lookup.cpp settings.cpp
-          speculative_config.cpp table.cpp value.cpp
+  SOURCES *.cpp
   PUBLIC tokenmill_base
   PRIVATE $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>)
