@@ -5,8 +5,9 @@
 #include <string>
 #include <vector>
 
+#include "backend/attention_spec.h"
 #include "backend/handles.h"
-#include "plan/cache_shape.h"
+#include "backend/norm.h"
 #include "plan/step_plan.h"
 #include "quant/formats.h"
 
@@ -22,34 +23,7 @@ struct MatrixSource {
   std::string name;  // Unique within a model. It finds the matrix in the packed-weight cache.
 };
 
-// RMS normalization. Without gains it is skipped.
-struct Norm {
-  const Vector* gains = nullptr;
-  float epsilon = 0;
-};
-
 enum class Write { replace, add };
-
-struct CacheSpec {
-  CacheShape shape;
-  KvFormat format = KvFormat::f16;
-  int page_tokens = kPageTokenMultiple;
-
-  // bfloat16 and mxint8 are too coarse for keys with outliers, which are kept as float16.
-  KvFormat key_format(int layer) const {
-    for (const int listed : shape.layers_with_key_outliers) {
-      if (listed == layer && format != KvFormat::f32) return KvFormat::f16;
-    }
-    return format;
-  }
-};
-
-struct AttentionSpec {
-  int layer = 0;
-  float scale = 1;  // Multiplies query . key.
-  Norm query_norm;  // Per head, before rotation.
-  Norm key_norm;
-};
 
 struct MemoryUse {
   size_t weights = 0;
@@ -66,8 +40,6 @@ class Backend {
   // For the start-up log.
   virtual std::string description() const = 0;
   virtual MemoryUse memory_use() const = 0;
-  // The 16-bit cache format that is fastest here.
-  virtual KvFormat native_kv_format() const = 0;
 
   // These copy what they need from their arguments.
   virtual std::unique_ptr<Matrix> load_matrix(const MatrixSource& source) = 0;
@@ -76,9 +48,20 @@ class Backend {
   // Follows the model's last matrix.
   virtual void finish_loading() {}
 
-  virtual size_t page_bytes(const CacheSpec& spec) const = 0;
-  virtual std::unique_ptr<KvCache> make_cache(const CacheSpec& spec, int pages,
-                                              const StepLimits& limits) = 0;
+  virtual AttentionOps& attention() const = 0;
+  KvFormat native_kv_format() const { return attention().native_kv_format(); }
+  size_t page_bytes(const CacheSpec& spec) const { return attention().page_bytes(spec); }
+  std::unique_ptr<KvCache> make_cache(const CacheSpec& spec, int pages,
+                                      const StepLimits& limits) const {
+    return attention().make_cache(spec, pages, limits);
+  }
+  void rotary_angles(const Vector& frequencies, float scale, Activations& out) const {
+    attention().rotary_angles(frequencies, scale, out);
+  }
+  void attend(const Activations& qkv, const Activations& angles, const AttentionSpec& spec,
+              Activations& out) const {
+    attention().attend(qkv, angles, spec, out);
+  }
 
   // Starts a step. `plan` and `cache` serve the operations below until the next call.
   virtual void begin_step(const StepPlan& plan, KvCache& cache) = 0;
@@ -86,18 +69,8 @@ class Backend {
   // out[row] = table[plan.tokens[row]]
   virtual void embed(const Matrix& table, Activations& out) = 0;
 
-  // out[row] = scale * (cos(position * frequencies), sin(position * frequencies))
-  virtual void rotary_angles(const Vector& frequencies, float scale, Activations& out) = 0;
-
   // out = or += matrix(norm(in))
   virtual void linear(const Activations& in, const Norm& norm, const Matrix& matrix, Write write,
-                      Activations& out) = 0;
-
-  // A row of `qkv` holds its query heads, key heads and value heads. Queries and keys are
-  // normalized, then rotated, channel i with channel i + head_width / 2. All rows' keys and values
-  // are cached first, so a sequence may read pages that another fills in the same step. Then each
-  // row attends to the cached positions up to its own.
-  virtual void attend(const Activations& qkv, const Activations& angles, const AttentionSpec& spec,
                       Activations& out) = 0;
 
   // out[i] = in[rows[i]]. The rows ascend, and `out` may be `in`.

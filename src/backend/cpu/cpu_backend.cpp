@@ -1,10 +1,9 @@
 #include "backend/cpu/cpu_backend.h"
 
 #include <algorithm>
-#include <cmath>
 #include <cstring>
 
-#include "backend/cpu/attention.h"
+#include "backend/cpu/attention_ops.h"
 #include "backend/cpu/instruction_sets.h"
 #include "backend/cpu/linear.h"
 
@@ -12,10 +11,6 @@ namespace tokenmill {
 namespace cpu {
 namespace {
 
-const HostActivations& host(const Activations& handle) {
-  return static_cast<const HostActivations&>(handle);
-}
-HostActivations& host(Activations& handle) { return static_cast<HostActivations&>(handle); }
 const PackedMatrix& packed(const Matrix& handle) {
   return static_cast<const PackedMatrix&>(handle);
 }
@@ -34,6 +29,7 @@ class CpuBackend final : public Backend {
         isa_(choose_instruction_set(options.isa)),
         poisons_(options.poison_unused_memory),
         linear_(pool, *isa_.kernels, options.allow_bf16_inputs),
+        attention_(make_attention_ops(pool, *isa_.kernels, poisons_)),
         weights_(pool, labelled_for(isa_, options.weight_cache)) {}
 
   std::string description() const override {
@@ -42,11 +38,8 @@ class CpuBackend final : public Backend {
   }
 
   MemoryUse memory_use() const override {
-    return {.weights = used_.weights, .scratch = used_.scratch + linear_.scratch_bytes()};
-  }
-
-  KvFormat native_kv_format() const override {
-    return isa_.kernels->has_bf16_dot ? KvFormat::bf16 : KvFormat::f16;
+    return {.weights = used_.weights,
+            .scratch = used_.scratch + linear_.scratch_bytes() + attention_->scratch_bytes()};
   }
 
   std::unique_ptr<Matrix> load_matrix(const MatrixSource& source) override {
@@ -64,7 +57,7 @@ class CpuBackend final : public Backend {
   }
 
   std::unique_ptr<Activations> make_activations(int max_rows, int width) override {
-    auto activations = std::make_unique<HostActivations>(max_rows, width);
+    auto activations = std::make_unique<HostActivations>(max_rows, width, poisons_);
     used_.scratch += activations->memory().size();
     linear_.reserve(max_rows, width);
     return activations;
@@ -72,22 +65,12 @@ class CpuBackend final : public Backend {
 
   void finish_loading() override { weights_.save(); }
 
-  size_t page_bytes(const CacheSpec& spec) const override { return PageLayout(spec).bytes; }
-
-  std::unique_ptr<KvCache> make_cache(const CacheSpec& spec, int pages,
-                                      const StepLimits& limits) override {
-    auto cache = std::make_unique<Attention>(pool_, isa_.kernels->attention, spec, pages, limits);
-    used_.scratch += cache->scratch_bytes();
-    return cache;
-  }
+  AttentionOps& attention() const override { return *attention_; }
 
   void begin_step(const StepPlan& plan, KvCache& cache) override {
     plan_ = &plan;
-    attention_ = &static_cast<Attention&>(cache);
-    attention_->begin_step(plan);
-    if (!poisons_) return;
-    attention_->poison(plan);
-    linear_.poison();
+    attention_->begin_step(plan, cache);
+    if (poisons_) linear_.poison();
   }
 
   void embed(const Matrix& table, Activations& out) override {
@@ -101,30 +84,10 @@ class CpuBackend final : public Backend {
     });
   }
 
-  void rotary_angles(const Vector& frequencies, float scale, Activations& out) override {
-    const std::vector<float>& rates = static_cast<const HostVector&>(frequencies).values;
-    start_writing(out).set_shape(std::ssize(plan_->tokens), 2 * std::ssize(rates));
-    for (const SequenceSpan& span : plan_->sequences) {
-      pool_.parallel_for(span.row_count, [&](int offset, int) {
-        float* row = host(out).row(span.first_row + offset);
-        for (size_t i = 0; i < rates.size(); ++i) {
-          const float angle = static_cast<float>(span.first_position + offset) * rates[i];
-          row[i] = std::cos(angle) * scale;
-          row[rates.size() + i] = std::sin(angle) * scale;
-        }
-      });
-    }
-  }
-
   void linear(const Activations& in, const Norm& norm, const Matrix& matrix, Write write,
               Activations& out) override {
     linear_.run(host(in), norm, packed(matrix), write,
                 write == Write::add ? host(out) : start_writing(out));
-  }
-
-  void attend(const Activations& qkv, const Activations& angles, const AttentionSpec& spec,
-              Activations& out) override {
-    attention_->run(host(qkv), host(angles), spec, start_writing(out));
   }
 
   void gather(const Activations& in, std::span<const int32_t> rows, Activations& out) override {
@@ -141,19 +104,14 @@ class CpuBackend final : public Backend {
   }
 
  private:
-  HostActivations& start_writing(Activations& out) const {
-    if (poisons_) fill_with_nan(host(out).memory());
-    return host(out);
-  }
-
   ThreadPool& pool_;
   InstructionSet isa_;
   bool poisons_;
   Linear linear_;
+  std::unique_ptr<AttentionOps> attention_;
   WeightStore weights_;
   MemoryUse used_;
   const StepPlan* plan_ = nullptr;
-  Attention* attention_ = nullptr;
 };
 
 }  // namespace

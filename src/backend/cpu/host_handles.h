@@ -30,12 +30,20 @@ inline void fill_with_nan(const MemoryRegion& memory) {
 
 class HostActivations final : public Activations {
  public:
-  HostActivations(int max_rows, int width)
-      : max_rows_(max_rows), width_(width), memory_(sizeof(float) * max_rows * width) {}
+  HostActivations(int max_rows, int width, bool poisons = false)
+      : max_rows_(max_rows),
+        width_(width),
+        poisons_(poisons),
+        memory_(sizeof(float) * max_rows * width) {}
 
   int rows() const { return rows_; }
   int width() const { return width_; }
   const MemoryRegion& memory() const { return memory_; }
+
+  // For tests: if it was made to, fills the buffer with NaN.
+  void poison() const {
+    if (poisons_) fill_with_nan(memory_);
+  }
 
   void set_shape(int rows, int width) {
     check(rows <= max_rows_ && width == width_, "activations that fit their buffer");
@@ -49,8 +57,20 @@ class HostActivations final : public Activations {
  private:
   int max_rows_;
   int width_;
+  bool poisons_;
   int rows_ = 0;
   MemoryRegion memory_;
 };
+
+inline const HostActivations& host(const Activations& handle) {
+  return static_cast<const HostActivations&>(handle);
+}
+inline HostActivations& host(Activations& handle) { return static_cast<HostActivations&>(handle); }
+
+// For an operation that replaces every row of `out`.
+inline HostActivations& start_writing(Activations& out) {
+  host(out).poison();
+  return host(out);
+}
 
 }  // namespace tokenmill::cpu

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <span>
 #include <vector>
@@ -60,36 +61,34 @@ struct Floats final : Vector {
   std::vector<float> values;
 };
 
-class Pages final : public KvCache {
- public:
-  enum class Half { key, value };
+inline const Rows& rows_of(const Activations& handle) { return dynamic_cast<const Rows&>(handle); }
+inline Rows& rows_of(Activations& handle) { return dynamic_cast<Rows&>(handle); }
+inline const Weights& weights_of(const Matrix& handle) {
+  return dynamic_cast<const Weights&>(handle);
+}
+inline std::span<const float> values_of(const Vector& handle) {
+  return dynamic_cast<const Floats&>(handle).values;
+}
 
-  Pages(const CacheSpec& spec, int pages) : spec_(spec), pages_(pages) {}
+inline double dot(std::span<const float> left, std::span<const float> right) {
+  check(left.size() == right.size(), "the operands have one width");
+  double sum = 0;
+  for (size_t i = 0; i < left.size(); ++i) sum += static_cast<double>(left[i]) * right[i];
+  return sum;
+}
 
-  static size_t floats_per_page(const CacheSpec& spec) {
-    const CacheShape& shape = spec.shape;
-    return size_t{2} * shape.layers * spec.page_tokens * shape.kv_heads * shape.head_width;
-  }
+inline void normalize(std::span<const float> from, const Norm& norm, std::span<float> to) {
+  std::ranges::copy(from, to.begin());
+  if (norm.gains == nullptr) return;
+  const std::span<const float> gains = values_of(*norm.gains);
+  check(gains.size() == from.size(), "a norm has one gain per channel");
+  const double scale = 1 / std::sqrt(dot(from, from) / from.size() + norm.epsilon);
+  for (size_t i = 0; i < from.size(); ++i) to[i] = from[i] * scale * gains[i];
+}
 
-  const CacheSpec& spec() const { return spec_; }
-
-  // One head's key or value, for the sequence whose page table is `table`.
-  std::span<float> at(std::span<const PageId> table, int position, int layer, Half half, int head) {
-    const size_t entry = position / spec_.page_tokens;
-    check(entry < table.size(), "the page table covers the position");
-    std::vector<float>& page = pages_.at(table[entry]);
-    page.resize(floats_per_page(spec_), kUnwritten);
-    size_t index = layer * 2 + static_cast<int>(half);
-    index = index * spec_.page_tokens + position % spec_.page_tokens;
-    index = index * spec_.shape.kv_heads + head;
-    return std::span(page).subspan(index * spec_.shape.head_width, spec_.shape.head_width);
-  }
-
-  void release(PageId page) override { pages_.at(page) = std::vector<float>(); }
-
- private:
-  CacheSpec spec_;
-  std::vector<std::vector<float>> pages_;
-};
+template <class T>
+void grow(std::vector<T>& buffer, size_t size) {
+  if (buffer.size() < size) buffer.resize(size);
+}
 
 }  // namespace tokenmill::reference

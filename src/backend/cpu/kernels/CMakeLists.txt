@@ -3,7 +3,8 @@ add_library(tokenmill_cpu_kernels INTERFACE)
 
 # Compiles the kernels in namespace cpu::NAME. instruction_sets.cpp checks for the same features.
 function(add_kernels name lanes)
-  add_library(kernels_${name} OBJECT attention.cpp heads.cpp kernel_set.cpp linear.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_library(kernels_${name} OBJECT ${sources})
   target_include_directories(kernels_${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR}/../../..)
   target_compile_definitions(kernels_${name} PRIVATE TOKENMILL_ISA=${name} TOKENMILL_LANES=${lanes})
   target_compile_options(kernels_${name} PRIVATE -O2 -fno-math-errno -Wno-psabi ${ARGN})

@@ -9,11 +9,7 @@ constinit const KernelSet kKernels = {
     .int8_offset = kInt8Offset,
     .has_bf16_dot = kHasBf16Dot,
     .linear = linear_kernel,
-    .attention = {.store = store_key_value,
-                  .prepare_query = prepare_query,
-                  .attend = attend_segment,
-                  .merge = merge_states,
-                  .finish = finish_state},
+    .attention = kAttentionKernels,
 };
 
 }  // namespace tokenmill::cpu::TOKENMILL_ISA

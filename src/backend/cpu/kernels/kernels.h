@@ -3,14 +3,13 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "backend/cpu/kernels/attention_kernels.h"
 #include "quant/block_formats.h"
 #include "quant/formats.h"
 
 // The seam between the back end and the kernels, which are compiled once per instruction set.
 // Kernels run on one thread and take plain data.
 namespace tokenmill::cpu {
-
-// ---- Linear ----
 
 // A panel holds the weights of two vectors' worth of outputs: all its scales, then its codes.
 // A step is the inputs that one lane takes in one instruction, and steps follow each other.
@@ -64,73 +63,12 @@ struct LinearKernel {
   void (*multiply)(const PanelProduct&);
 };
 
-// ---- Attention ----
-
-inline constexpr int kMaxHeadWidth = 256;
-// One head's keys and values are stored in blocks of this many positions.
-inline constexpr int kBlockPositions = 16;
-// Softmax restarts at each multiple of this, so that any split of the work gives the same bits.
-inline constexpr int kSegmentPositions = 256;
-inline constexpr int kSegmentBlocks = kSegmentPositions / kBlockPositions;
-inline constexpr size_t kPreparedQueryBytes = kMaxHeadWidth * sizeof(float);
-
-// A cache block, by byte offsets. Keys come first.
-//   keys:   [step over channels][position][channels of the step]
-//   values: [32 channels][step over positions][channel][positions of the step]
-//   scales: [32 channels][position], for mxint8 only
-struct BlockLayout {
-  KvFormat key_format;
-  KvFormat value_format;
-  int head_width;
-  int channel_blocks;  // The width, padded, in blocks of kBlockValues.
-  size_t values;
-  size_t key_scales;
-  size_t value_scales;
-  size_t bytes;
-};
-
-// A query or key as the projection left it.
-struct RawHead {
-  const float* values;
-  const float* angles;      // Cosines, then sines.
-  const float* norm_gains;  // Or null.
-  float norm_epsilon;
-};
-
-// Attention over some positions, not yet normalized. Scores are in base 2.
-struct alignas(64) SoftmaxState {
-  float max_score;
-  float weight_sum;
-  alignas(64) float values[kMaxHeadWidth];
-};
-
-struct SegmentAttention {
-  const BlockLayout* layout;
-  // kSegmentBlocks entries; those past the last row's position repeat the last valid block.
-  const std::byte* const* blocks;
-  const std::byte* const* next_blocks;  // To prefetch, in the same form.
-  const std::byte* queries;             // kPreparedQueryBytes apart.
-  const int* lengths;                   // How many of the segment's positions each row sees.
-  int rows;
-  bool merge;  // Merge into `states`, rather than replace them.
-  SoftmaxState* states;
-};
-
-struct AttentionKernels {
-  void (*store)(const BlockLayout&, const RawHead& key, const float* value, int slot,
-                std::byte* block);
-  void (*prepare_query)(const BlockLayout&, const RawHead& query, float scale, std::byte* prepared);
-  void (*attend)(const SegmentAttention&);
-  void (*merge)(const BlockLayout&, const SoftmaxState& later, SoftmaxState& state);
-  void (*finish)(const BlockLayout&, const SoftmaxState& state, float* out);
-};
-
 struct KernelSet {
   int lanes;        // Floats in a vector.
   int int8_offset;  // Added to int8 weights as they are packed.
   bool has_bf16_dot;
   LinearKernel (*linear)(WeightFormat format, bool allow_bf16_inputs);
-  AttentionKernels attention;
+  const AttentionKernels& attention;
 };
 
 }  // namespace tokenmill::cpu
