@@ -76,7 +76,7 @@ class Parser {
     } else if (!has_value()) {
       if (!option.type.may_be_bare) throw Error("{} needs a value", option.name());
       settings_.set(flag, nullptr);
-    } else if (option.type.kind == Kind::words) {
+    } else if (option.type.takes_many()) {
       Json words = Json::array();
       while (has_value()) words.push_back(take());
       settings_.set(flag, words);

@@ -65,6 +65,7 @@ std::string_view placeholder(const ValueType& type) {
     case Kind::number:
       return " NUMBER";
     case Kind::words:
+    case Kind::records:
       return " TEXT...";
     case Kind::json_list:
     case Kind::json_object:

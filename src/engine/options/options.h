@@ -30,6 +30,19 @@ struct EngineOptions {
   enum class KvCacheDtype { automatic, float16, bfloat16, float32, mxint8 };
   enum class SchedulingPolicy { fcfs, priority };
   enum class LogprobsMode { raw_logprobs, raw_logits, processed_logprobs, processed_logits };
+  enum class LoadFormat { automatic, safetensors, pt, dummy };
+  enum class Runner { automatic, generate, pooling };
+  enum class Convert { automatic, none, embed, classify };
+
+  // What is unset follows the model's own files.
+  struct Pooler {
+    enum class Type { last, cls, mean, all };
+
+    std::optional<Type> type;
+    std::optional<bool> normalize;   // Of embeddings.
+    std::optional<bool> activation;  // The softmax or sigmoid of a classifier.
+    std::optional<int> dimensions;   // Of embeddings, for a Matryoshka model.
+  };
 
   struct Speculation {
     enum class Method { none, ngram, draft_model };
@@ -57,6 +70,15 @@ struct EngineOptions {
   KvCacheDtype kv_cache_dtype = KvCacheDtype::automatic;
   // An object that patches config.json. It includes rope_scaling and rope_theta, if given.
   std::string hf_overrides = "{}";
+  LoadFormat load_format = LoadFormat::automatic;
+
+  Runner runner = Runner::automatic;
+  Convert convert = Convert::automatic;
+  Pooler pooler;
+
+  bool enable_lora = false;
+  int max_loras = 1;  // Only reported: any number of adapters share a step.
+  int max_lora_rank = 512;
 
   bool enforce_eager = false;    // Packs the weights in memory, without the cache.
   std::string weight_cache_dir;  // Empty for none. Parsing fills in the user's cache folder.
@@ -95,6 +117,12 @@ struct EngineOptions {
 struct FrontendOptions {
   enum class ContentFormat { automatic, string, openai };
 
+  struct LoraModule {
+    std::string name;
+    std::string path;  // A folder or a Hub name.
+    std::string base_model_name;
+  };
+
   std::vector<std::string> served_model_names;  // Parsing fills in the model if none is given.
   std::string chat_template;                    // A file name or Jinja text, as the user gave it.
   ContentFormat chat_template_content_format = ContentFormat::automatic;
@@ -108,6 +136,28 @@ struct FrontendOptions {
   bool disable_log_stats = false;
   int stream_interval = 1;  // Tokens per streamed chunk.
   bool return_tokens_as_token_ids = false;
+  bool enable_force_include_usage = false;
+
+  bool enable_auto_tool_choice = false;
+  std::string tool_call_parser;
+  bool exclude_tools_when_tool_choice_none = false;
+  std::string reasoning_parser;
+
+  // For JSON under a grammar.
+  bool disable_any_whitespace = false;
+  bool disable_additional_properties = false;
+
+  std::vector<LoraModule> lora_modules;
+  bool allow_runtime_lora_updating = false;
+
+  int max_images_per_prompt = 999;
+  std::string mm_processor_kwargs = "{}";
+  std::string allowed_local_media_path;
+  std::vector<std::string> allowed_media_domains;
+  bool allow_media_redirects = true;
+  Seconds image_fetch_timeout{5};
+  int64_t max_image_bytes = int64_t{20} << 20;
+  int64_t max_image_pixels = 50'000'000;
 };
 
 struct ServerOptions {
@@ -124,6 +174,9 @@ struct ServerOptions {
 
   bool enable_request_id_headers = false;
   bool disable_access_log = false;
+  bool disable_openapi = false;
+  bool dev_mode = false;  // Opens the routes that change the server's state.
+  bool enable_responses_store = false;
 
   Seconds keep_alive_timeout{5};
   Seconds sse_comment_interval{10};

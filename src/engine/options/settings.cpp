@@ -69,6 +69,16 @@ void derive_defaults(Options& options, bool sequences_were_set) {
   engine.max_num_seqs = std::min(engine.max_num_seqs, tokens);
 }
 
+void check_companions(const Options& options) {
+  const FrontendOptions& frontend = options.frontend;
+  if (frontend.enable_auto_tool_choice && frontend.tool_call_parser.empty()) {
+    throw Error("--enable-auto-tool-choice needs --tool-call-parser");
+  }
+  if (!frontend.lora_modules.empty() && !options.engine.enable_lora) {
+    throw Error("--lora-modules needs --enable-lora");
+  }
+}
+
 std::string user_cache_folder(const Settings::Environment& environment) {
   const char* cache = environment("XDG_CACHE_HOME");
   if (cache != nullptr && *cache != '\0') return cache;
@@ -169,6 +179,7 @@ Resolved Settings::resolve() const {
     throw Error("no model is given: name a folder or a Hugging Face model before the options");
   }
   Resolved result = apply();
+  check_companions(result.options);
   derive_defaults(result.options, get("--max-num-seqs").has_value());
   return result;
 }

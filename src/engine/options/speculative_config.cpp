@@ -1,13 +1,7 @@
 #include "engine/options/speculative_config.h"
 
-#include <fmt/format.h>
-
-#include <algorithm>
-#include <vector>
-
-#include "base/json.h"
-#include "engine/options/field.h"
 #include "engine/options/lookup.h"
+#include "engine/options/object_reader.h"
 
 namespace tokenmill::options {
 namespace {
@@ -19,34 +13,7 @@ constexpr std::string_view kFlag = "--speculative-config";
 constexpr int kMostDraftTokens = 255;
 constexpr int kLongestLookup = 32;
 
-class Reader {
- public:
-  explicit Reader(std::string_view object) : object_(parse_json(object)) {}
-
-  // Returns whether the key was given.
-  template <class Member>
-  bool read(const char* key, const ValueType& type, Member& member) {
-    known_.emplace_back(key);
-    const auto given = object_.find(key);
-    if (given == object_.end() || given->is_null()) return false;
-    assign(member, type, convert(fmt::format("{}.{}", kFlag, key), type, *given));
-    return true;
-  }
-
-  void refuse_unread_keys() const {
-    for (const auto& item : object_.items()) {
-      if (item.value().is_null() || std::ranges::count(known_, item.key()) > 0) continue;
-      throw Error("{}.{} is not supported: the keys are {}", kFlag, item.key(),
-                  fmt::join(known_, ", "));
-    }
-  }
-
- private:
-  Json object_;
-  std::vector<std::string_view> known_;
-};
-
-void read_method(Reader& reader, Speculation& speculation) {
+void read_method(ObjectReader& reader, Speculation& speculation) {
   const ValueType methods{.kind = Kind::choice,
                           .choices = {{"ngram", ngram}, {"draft_model", draft_model}}};
   const bool is_named = reader.read("method", methods, speculation.method);
@@ -62,7 +29,7 @@ void read_method(Reader& reader, Speculation& speculation) {
   speculation.method = implied;
 }
 
-void read_lookup(Reader& reader, Speculation& speculation) {
+void read_lookup(ObjectReader& reader, Speculation& speculation) {
   const ValueType length{Kind::integer, 1, kLongestLookup};
   int& least = speculation.prompt_lookup_min;
   int& most = speculation.prompt_lookup_max;
@@ -81,7 +48,7 @@ void read_lookup(Reader& reader, Speculation& speculation) {
 Speculation parse_speculative_config(std::string_view object) {
   Speculation speculation;
   if (object == "{}") return speculation;
-  Reader reader(object);
+  ObjectReader reader(kFlag, object);
   read_method(reader, speculation);
   read_lookup(reader, speculation);
   reader.read("num_speculative_tokens", {Kind::integer, 0, kMostDraftTokens},

@@ -8,7 +8,7 @@
 #include "engine/options/options.h"
 #include "engine/options/value.h"
 
-// Every option is declared once, in table.cpp. Parsing, --help and docs/options.md derive from it.
+// Every option is declared once, as a row. Parsing, --help and docs/options.md derive from it.
 namespace tokenmill::options {
 
 enum class Disposition {

@@ -86,14 +86,14 @@ class Converter {
   std::vector<std::string> strings(const Json& list) const {
     std::vector<std::string> items;
     for (const Json& item : list) {
-      if (item.is_structured() || item.is_null()) reject("a list of strings");
+      const bool is_record = item.is_object() && type_.kind == Kind::records;
+      if ((item.is_structured() && !is_record) || item.is_null()) reject("a list of strings");
       items.push_back(item.is_string() ? item.get<std::string>() : dump_json(item));
     }
     return items;
   }
 
   std::vector<std::string> words() const {
-    if (given_.is_object()) reject("a list of strings");
     return strings(given_.is_array() ? given_ : Json::array({given_}));
   }
 
@@ -157,6 +157,7 @@ Value convert(std::string_view name, const ValueType& type, const Json& given) {
     case Kind::choice:
       return converter.choice();
     case Kind::words:
+    case Kind::records:
       return converter.words();
     case Kind::json_list:
       return converter.json_list();
@@ -178,7 +179,7 @@ std::string to_text(const ValueType& type, const Value& value) {
   return std::visit(
       [&]<class Held>(const Held& held) {
         if constexpr (std::is_same_v<Held, std::vector<std::string>>) {
-          return type.kind == Kind::words ? fmt::to_string(fmt::join(held, " ")) : dump_json(held);
+          return type.takes_many() ? fmt::to_string(fmt::join(held, " ")) : dump_json(held);
         } else {
           return fmt::format("{}", held);
         }

@@ -30,6 +30,7 @@ enum class Kind {
   text,
   choice,
   words,      // Strings, each an argument of its own.
+  records,    // The same, but an item may also be an object, which is kept as its JSON text.
   json_list,  // Strings, as one JSON array.
   json_object,
   json,
@@ -46,6 +47,7 @@ struct ValueType {
   bool may_be_bare = false;  // The flag alone means "not set".
   bool may_be_unset = true;
 
+  bool takes_many() const { return kind == Kind::words || kind == Kind::records; }
   const Choice* find_choice(std::string_view word) const;
 };
 

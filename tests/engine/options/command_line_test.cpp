@@ -123,7 +123,7 @@ TEST(CommandLine, BuildsJsonFromDottedKeys) {
             R"({"a_b":{"c":1,"d":"text","e":[true]},"l":["p","q","r"]})");
   EXPECT_THAT(failure({"--port.a", "1"}), HasSubstr("not a JSON option"));
   EXPECT_THAT(failure({"--hf-overrides", "{'a': 1}"}), HasSubstr("--hf-overrides: invalid JSON"));
-  EXPECT_THAT(failure({"--limit-mm-per-prompt", "image=2"}), HasSubstr("JSON object"));
+  EXPECT_THAT(failure({"--hf-overrides", "image=2"}), HasSubstr("JSON object"));
 }
 
 TEST(CommandLine, FoldsRopeFlagsIntoTheOverrides) {

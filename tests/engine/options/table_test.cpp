@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "base/files.h"
@@ -25,7 +26,14 @@ std::optional<Value> load(const Option& option, const Options& options) {
 
 // A valid value that is neither the default nor a neutral one.
 std::string unusual_value(const Option& option) {
-  if (option.name() == "--speculative-config") return R"({"num_speculative_tokens":7})";
+  static const std::map<std::string_view, std::string> compound = {
+      {"--speculative-config", R"({"num_speculative_tokens":7})"},
+      {"--pooler-config", R"({"dimensions":7})"},
+      {"--override-pooler-config", R"({"dimensions":7})"},
+      {"--structured-outputs-config", R"({"backend":"auto"})"},
+      {"--limit-mm-per-prompt", "image=7"},
+      {"--lora-modules", "name=path"}};
+  if (compound.contains(option.name())) return compound.at(option.name());
   switch (option.type.kind) {
     case Kind::boolean:
       return option.field.load && std::get<bool>(*load(option, {})) ? "false" : "true";
@@ -57,7 +65,9 @@ Invocation invocation(const Option& option, std::string_view spelling, std::stri
 
 void expect_declared_behaviour(const Option& option, std::string_view name) {
   const std::string value = unusual_value(option);
-  const auto [arguments, variables] = invocation(option, name, value);
+  auto [arguments, variables] = invocation(option, name, value);
+  if (name == "--enable-auto-tool-choice") arguments.emplace_back("--tool-call-parser=hermes");
+  if (name == "--lora-modules") arguments.emplace_back("--enable-lora");
   const std::string shown(name.starts_with('-') ? option.name() : name);
   if (option.disposition == Disposition::refused) {
     EXPECT_THAT(failure(arguments, variables), AllOf(HasSubstr(shown), HasSubstr("not supported")));

@@ -1,0 +1,208 @@
+#include "engine/options/compound_values.h"
+#include "engine/options/field.h"
+#include "engine/options/groups.h"
+
+namespace tokenmill::options::rows {
+
+using enum InVllm;
+
+namespace {
+
+void store_no_request_log(Options& options, const ValueType&, const Value& value) {
+  options.frontend.enable_log_requests = !std::get<bool>(value);
+}
+
+void store_structured_outputs(Options& options, const ValueType&, const Value& value) {
+  read_structured_outputs_config(std::get<std::string>(value), options.frontend);
+}
+
+void store_lora_modules(Options& options, const ValueType&, const Value& value) {
+  options.frontend.lora_modules = parse_lora_modules(std::get<std::vector<std::string>>(value));
+}
+
+void store_image_limit(Options& options, const ValueType&, const Value& value) {
+  read_image_limit(std::get<std::string>(value), options.frontend.max_images_per_prompt);
+}
+
+void store_no_images(Options& options, const ValueType&, const Value& value) {
+  if (std::get<bool>(value)) options.frontend.max_images_per_prompt = 0;
+}
+
+}  // namespace
+
+// clang-format off
+
+Rows generation() {
+  using enum EngineOptions::LogprobsMode;
+  using Format = FrontendOptions::ContentFormat;
+  return {
+      works("--served-model-name", words(), field(&FrontendOptions::served_model_names),
+            "The names that requests may use; by default the model's. Replies carry the first."),
+      works("--chat-template", text(), field(&FrontendOptions::chat_template),
+            "A Jinja file, or its text, to use instead of the model's template."),
+      works("--chat-template-content-format",
+            one_of({{"auto", Format::automatic}, {"string", Format::string},
+                    {"openai", Format::openai}}),
+            field(&FrontendOptions::chat_template_content_format),
+            "Whether the template gets a message's content as a string or as a list of parts."),
+      works("--default-chat-template-kwargs", json_object(),
+            field(&FrontendOptions::default_chat_template_kwargs),
+            "Variables for the template. A request's chat_template_kwargs win over them.", newer),
+      works("--trust-request-chat-template", boolean(),
+            field(&FrontendOptions::trust_request_chat_template),
+            "Let a request bring its own template.", newer),
+      works("--response-role", text(), field(&FrontendOptions::response_role),
+            "The role of the message in a chat reply."),
+      works("--generation-config", text(), field(&FrontendOptions::generation_config),
+            "Where sampling defaults come from: auto for the model's generation_config.json, "
+            "vllm for no file, or a folder that holds one."),
+      works("--override-generation-config", json_object(),
+            field(&FrontendOptions::override_generation_config),
+            "Sampling defaults that win over that file's."),
+      works("--seed", integer(-kNoLimit, kNoLimit), field(&EngineOptions::seed),
+            "Makes the requests that bring no seed repeatable."),
+      works("--max-logprobs", integer(EngineOptions::kUnlimited), field(&EngineOptions::max_logprobs),
+            "The most logprobs that a request may ask for per token, or -1 for no limit."),
+      works("--logprobs-mode",
+            one_of({{"raw_logprobs", raw_logprobs}, {"raw_logits", raw_logits},
+                    {"processed_logprobs", processed_logprobs},
+                    {"processed_logits", processed_logits}}),
+            field(&EngineOptions::logprobs_mode),
+            "Report logprobs or logits, from before or after the sampling rules."),
+      works("--return-tokens-as-token-ids", boolean(),
+            field(&FrontendOptions::return_tokens_as_token_ids),
+            "Write the tokens in logprobs as token_id:7."),
+      works("--enable-force-include-usage", boolean(),
+            field(&FrontendOptions::enable_force_include_usage),
+            "End every stream with a chunk of usage, asked for or not."),
+      works("--stream-interval", integer(1), field(&FrontendOptions::stream_interval),
+            "Tokens in each streamed chunk.", newer),
+  };
+}
+
+Rows tools() {
+  return {
+      works("--enable-auto-tool-choice", boolean(), field(&FrontendOptions::enable_auto_tool_choice),
+            "Let the model decide when to call a tool. It needs --tool-call-parser."),
+      works("--tool-call-parser", text(), field(&FrontendOptions::tool_call_parser),
+            "The format in which the model writes tool calls, such as hermes. The names are in "
+            "docs/tools-and-reasoning.md."),
+      works("--exclude-tools-when-tool-choice-none", boolean(),
+            field(&FrontendOptions::exclude_tools_when_tool_choice_none),
+            "Keep a request's tools from the template when its tool_choice is none."),
+      works("--structured-outputs-config", json_object(), {store_structured_outputs},
+            "Takes disable_any_whitespace, disable_additional_properties and reasoning_parser, as "
+            "the three flags below. Its backend has no effect.", newer),
+      works("--guided-decoding-disable-any-whitespace", boolean(),
+            field(&FrontendOptions::disable_any_whitespace),
+            "Allow no optional whitespace in JSON output.", older),
+      works("--guided-decoding-disable-additional-properties", boolean(),
+            field(&FrontendOptions::disable_additional_properties),
+            "Allow only the properties that a schema names, unless it says otherwise.", older),
+      works("--reasoning-parser", text(), field(&FrontendOptions::reasoning_parser),
+            "The format in which the model sets its reasoning apart: deepseek_r1, qwen3 or granite."),
+  };
+}
+
+Rows adapters() {
+  return {
+      works("--enable-lora", boolean(), field(&EngineOptions::enable_lora),
+            "Serve LoRA adapters beside the model."),
+      works("--lora-modules", {.kind = Kind::records}, {store_lora_modules},
+            "PEFT adapters, each as name=path or as a JSON object with name, path and "
+            "base_model_name. A path is a folder or a Hugging Face name."),
+      works("--max-lora-rank", integer(1, 512), field(&EngineOptions::max_lora_rank),
+            "The highest rank that an adapter may have."),
+      works("--max-loras", integer(1), field(&EngineOptions::max_loras),
+            "The max_lora that /metrics reports to routers. Any number of adapters share a step."),
+      works("VLLM_ALLOW_RUNTIME_LORA_UPDATING", boolean(),
+            field(&FrontendOptions::allow_runtime_lora_updating),
+            "Open /v1/load_lora_adapter and /v1/unload_lora_adapter."),
+  };
+}
+
+Rows images() {
+  return {
+      works("--limit-mm-per-prompt", any_json(), {store_image_limit},
+            R"(The most images in a request, as {"image": 2} or image=2; by default 999.)"),
+      works("--language-model-only", boolean(), {store_no_images}, "Take no images.", newer),
+      works("--mm-processor-kwargs", json_object(), field(&FrontendOptions::mm_processor_kwargs),
+            "Keys that replace those of preprocessor_config.json."),
+      works("--allowed-local-media-path", text(), field(&FrontendOptions::allowed_local_media_path),
+            "The folder under which file: URLs are read. Without it, none is."),
+      works("--allowed-media-domains", words(), field(&FrontendOptions::allowed_media_domains),
+            "The only hosts that images are fetched from, which may then be private ones. Without "
+            "it, any host with a public address.", newer),
+      works("VLLM_MEDIA_URL_ALLOW_REDIRECTS", boolean(),
+            field(&FrontendOptions::allow_media_redirects), "Follow an image's redirects."),
+      works("VLLM_IMAGE_FETCH_TIMEOUT", seconds(0.001), field(&FrontendOptions::image_fetch_timeout),
+            "Seconds that fetching one image may take."),
+      works("--max-image-bytes", size(1, kNoLimit), field(&FrontendOptions::max_image_bytes),
+            "The largest image file.", none),
+      works("--max-image-pixels", size(1, kNoLimit), field(&FrontendOptions::max_image_pixels),
+            "The most pixels of an image, before it is resized.", none),
+  };
+}
+
+Rows http() {
+  return {
+      works("--host", text(), field(&ServerOptions::host),
+            "The address to listen on; by default all interfaces."),
+      works("--port", {.kind = Kind::integer, .most = 65535, .may_be_unset = false},
+            field(&ServerOptions::port), "The port to listen on, or 0 for any free one."),
+      works("--uds", text(), field(&ServerOptions::uds),
+            "A Unix socket to listen on instead of the host and port."),
+      works("--api-key VLLM_API_KEY", {.kind = Kind::words, .secret = true},
+            field(&ServerOptions::api_keys), "Keys, one of which a request must bear."),
+      works("--root-path", text(), field(&ServerOptions::root_path),
+            "The path prefix under which a proxy exposes the server."),
+      works("--allowed-origins", json_list(), field(&ServerOptions::allowed_origins),
+            "The origins that CORS allows."),
+      works("--allowed-methods", json_list(), field(&ServerOptions::allowed_methods),
+            "The methods that CORS allows."),
+      works("--allowed-headers", json_list(), field(&ServerOptions::allowed_headers),
+            "The headers that CORS allows."),
+      works("--allow-credentials", boolean(), field(&ServerOptions::allow_credentials),
+            "Let CORS requests carry credentials."),
+      works("--enable-request-id-headers", boolean(),
+            field(&ServerOptions::enable_request_id_headers), "Put X-Request-Id on replies."),
+      works("--disable-fastapi-docs", boolean(), field(&ServerOptions::disable_openapi),
+            "Leave out /openapi.json."),
+      works("VLLM_SERVER_DEV_MODE", boolean(), field(&ServerOptions::dev_mode),
+            "Open /reset_prefix_cache."),
+      works("VLLM_ENABLE_RESPONSES_API_STORE", boolean(),
+            field(&ServerOptions::enable_responses_store),
+            "Keep the replies of /v1/responses, to be fetched or continued by their id."),
+      works("VLLM_HTTP_TIMEOUT_KEEP_ALIVE", seconds(0), field(&ServerOptions::keep_alive_timeout),
+            "Seconds that an idle connection stays open."),
+      works("--sse-comment-interval", seconds(0.001), field(&ServerOptions::sse_comment_interval),
+            "Seconds of silence after which a stream sends a comment, so that proxies wait.", none),
+      works("--shutdown-timeout", seconds(0), field(&ServerOptions::shutdown_timeout),
+            "Seconds that running requests get to finish after SIGTERM or SIGINT.", newer),
+      works("--max-body-bytes", size(1, kNoLimit), field(&ServerOptions::max_body_bytes),
+            "The largest request body.", none),
+      works("--max-json-depth", integer(1, 1024), field(&ServerOptions::max_json_depth),
+            "The deepest nesting in a request body.", none),
+      works("--stream-buffer-bytes", size(1, kNoLimit), field(&ServerOptions::stream_buffer_bytes),
+            "Unsent output past which a slow client gets its tokens in larger chunks.", none),
+  };
+}
+
+Rows logging() {
+  return {
+      works("--enable-log-requests", boolean(), field(&FrontendOptions::enable_log_requests),
+            "Log each request as it arrives, and at level debug its prompt too."),
+      works("--max-log-len", integer(), field(&FrontendOptions::max_log_len),
+            "The most characters of a prompt to log."),
+      works("--disable-log-requests", boolean(), {store_no_request_log},
+            "The opposite of --enable-log-requests.", older),
+      works("--disable-log-stats", boolean(), field(&FrontendOptions::disable_log_stats),
+            "Leave out the periodic line on throughput and cache use."),
+      works("--disable-uvicorn-access-log", boolean(), field(&ServerOptions::disable_access_log),
+            "Leave out the line for each HTTP request."),
+  };
+}
+
+// clang-format on
+
+}  // namespace tokenmill::options::rows
