@@ -16,6 +16,14 @@ struct SpeculationConfig {
   bool adaptive = true;                                 // See LengthPolicy.
 };
 
+// Which of a pooling model's rows make a request's result.
+enum class PooledRows { last, mean, all };
+
+struct PoolingConfig {
+  int width = 0;  // Of the model's states.
+  PooledRows rows = PooledRows::last;
+};
+
 // The options, resolved against a model and a machine.
 struct EngineConfig {
   int vocab_size = 0;     // Rows of the embedding, which may be more than the tokenizer has tokens.
@@ -26,6 +34,8 @@ struct EngineConfig {
   int row_work = 1024;          // See StepPacer.
   SchedulerConfig scheduler;
   SpeculationConfig speculation;
+  std::optional<PoolingConfig> pooling;  // If set, requests get states instead of tokens.
+  int max_adapter_rank = 16;
 };
 
 }  // namespace tokenmill

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <condition_variable>
+#include <filesystem>
 #include <functional>
 #include <mutex>
 #include <string>
@@ -43,7 +44,7 @@ class EngineLoop {
  public:
   // Runs on one of the loop's threads, so it must be cheap and must not block or throw. It may
   // call submit and abort, and may run before submit has returned. A request's calls never
-  // overlap, and the last always has a finish reason.
+  // overlap, and the last for each of its choices has a finish reason.
   using UpdateCallback = std::function<void(RequestUpdate&&)>;
 
   // `engine` and `pool` must outlive the loop.
@@ -66,6 +67,17 @@ class EngineLoop {
   // Ends the request before the next step, with FinishReason::abort; the running step's update may
   // still come first. Does nothing if the request has ended.
   void abort(RequestId id);
+  // The same for one choice. A beam search ends only as a whole, and ignores this.
+  void abort(RequestId id, int choice);
+
+  // Later requests find nothing that was cached before. Running ones are not disturbed.
+  void reset_prefix_cache();
+
+  // Reads a PEFT adapter between two steps, and waits for that. Throws Error or EngineUnavailable.
+  AdapterId load_adapter(const std::filesystem::path& folder);
+  // Refuses the adapter to new requests at once, and frees it when the others have ended. Then
+  // `on_freed` runs, under the rules of an UpdateCallback.
+  void unload_adapter(AdapterId id, std::function<void()> on_freed = {});
 
   // Refuses new requests from now on, and waits for the others. Any left after `timeout` are
   // aborted, and the result is then false.

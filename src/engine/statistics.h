@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "plan/ids.h"
+
 namespace tokenmill {
 
 // Inclusive upper bounds of the buckets of EngineStatistics::steps_by_tokens.
@@ -14,7 +16,9 @@ inline constexpr std::array kStepTokenBounds{1,   8,    16,   32,   64,   128,  
 struct EngineStatistics {
   int running_requests = 0;
   int waiting_requests = 0;
-  double kv_cache_usage = 0;  // The share of pages that requests hold, from 0 to 1.
+  double kv_cache_usage = 0;                // The share of pages that requests hold, from 0 to 1.
+  std::vector<AdapterId> running_adapters;  // Ascending.
+  std::vector<AdapterId> waiting_adapters;
 
   // Totals since the start.
   uint64_t prompt_tokens = 0;  // Cached ones included.

@@ -30,6 +30,8 @@ struct SamplingParams {
 
   std::vector<LogitBias> logit_bias;
   std::optional<std::vector<TokenId>> allowed_token_ids;
+  // A word's last token is ruled out while the output ends in the rest of it.
+  std::vector<std::vector<TokenId>> bad_words;
 
   // Unset, it is the room left in the context. 0 only scores the prompt.
   std::optional<int> max_tokens;

@@ -12,8 +12,6 @@
 
 namespace tokenmill {
 
-inline constexpr PageId kNoPage = -1;
-
 // Everything that decides a full page's contents. The page before it stands for all earlier
 // tokens and for the salt, so only a sequence's first page names its salt.
 struct PageKey {
