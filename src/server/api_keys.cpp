@@ -24,18 +24,25 @@ ApiKeys::Digest digest_of(std::string_view key) {
 
 }  // namespace
 
+bool needs_key(std::string_view path) { return std::ranges::count(kOpenPaths, path) == 0; }
+
 ApiKeys::ApiKeys(const std::vector<std::string>& keys) {
   for (const std::string& key : keys) digests_.push_back(digest_of(trim(key)));
 }
 
 bool ApiKeys::admit(const http::Request& request) const {
-  const bool is_open = std::ranges::count(kOpenPaths, request.path) > 0;
-  if (digests_.empty() || is_open || request.method == "OPTIONS") return true;
+  if (digests_.empty() || !needs_key(request.path) || request.method == "OPTIONS") return true;
+  // Anthropic's clients send this header, and some send both.
+  if (const auto key = request.header("X-Api-Key"); key && has(*key)) return true;
 
   constexpr std::string_view kScheme = "Bearer ";
   const std::string_view header = request.header("Authorization").value_or("");
-  if (!http::equal_ignoring_case(header.substr(0, kScheme.size()), kScheme)) return false;
-  const Digest offered = digest_of(trim(header.substr(kScheme.size())));
+  return http::equal_ignoring_case(header.substr(0, kScheme.size()), kScheme) &&
+         has(header.substr(kScheme.size()));
+}
+
+bool ApiKeys::has(std::string_view key) const {
+  const Digest offered = digest_of(trim(key));
   bool found = false;
   for (const Digest& digest : digests_) {
     found |= CRYPTO_memcmp(digest.data(), offered.data(), offered.size()) == 0;

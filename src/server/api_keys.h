@@ -2,11 +2,15 @@
 
 #include <array>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "server/http/message.h"
 
 namespace tokenmill {
+
+// Whether a route is guarded, where there are keys.
+bool needs_key(std::string_view path);
 
 // The keys of --api-key. They are compared as digests, so timing reveals neither bytes nor length.
 class ApiKeys {
@@ -19,6 +23,8 @@ class ApiKeys {
   bool admit(const http::Request& request) const;
 
  private:
+  bool has(std::string_view key) const;
+
   std::vector<Digest> digests_;
 };
 

@@ -226,6 +226,8 @@ void Connection::reject(Response response) {
 
 void Connection::respond(Response response) {
   if (state_ == State::streaming) return close();  // too late for a status
+  const auto& reword = group_.settings.reword_error;
+  if (response.status >= 400 && reword) reword(parser_->path(), response);
   if (!response.content_type.empty()) {
     response.headers.emplace_back("Content-Type", response.content_type);
   }

@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "base/json.h"
+#include "base/strings.h"
 
 namespace tokenmill::http {
 namespace {
@@ -14,6 +15,8 @@ const char* error_type(int status) {
       return "NotFoundError";
     case 405:
       return "MethodNotAllowedError";
+    case 501:
+      return "NotImplementedError";
     case 503:
       return "ServiceUnavailableError";
     default:
@@ -30,6 +33,15 @@ std::optional<std::string_view> Request::header(std::string_view name) const {
     if (equal_ignoring_case(key, name)) return value;
   }
   return std::nullopt;
+}
+
+std::string_view Request::query_value(std::string_view name) const {
+  for (const std::string_view pair : split(query, '&')) {
+    if (pair.starts_with(name) && pair.substr(name.size()).starts_with('=')) {
+      return pair.substr(name.size() + 1);
+    }
+  }
+  return {};
 }
 
 Response json_response(std::string body, int status) {

@@ -6,6 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/error.h"
+
 namespace tokenmill::http {
 
 using Headers = std::vector<std::pair<std::string, std::string>>;
@@ -15,9 +17,20 @@ struct Request {
   std::string path;  // percent-decoded, without the query
   Headers headers;
   std::string body;
+  std::string query;      // as it was sent
+  std::string parameter;  // what stands in the path for the route's {placeholder}
 
   // The first header of this name, in any case.
   std::optional<std::string_view> header(std::string_view name) const;
+
+  // Empty if absent. Not decoded.
+  std::string_view query_value(std::string_view name) const;
+};
+
+// What a request names does not exist: a 404.
+class NotFound : public InvalidRequest {
+ public:
+  using InvalidRequest::InvalidRequest;
 };
 
 struct Response {

@@ -59,6 +59,8 @@ bool RequestParser::expects_continue() const {
 
 bool RequestParser::is_head_request() const { return beast_->get().method() == wire::verb::head; }
 
+std::string RequestParser::path() const { return path_of_target(beast_->get().target()); }
+
 size_t RequestParser::body_bytes() const { return beast_->get().body().size(); }
 
 std::string RequestParser::request_line() const {
@@ -70,9 +72,12 @@ std::string RequestParser::request_line() const {
 
 Request RequestParser::take_request() {
   auto& message = beast_->get();
-  Request request{.method = message.method_string(),
-                  .path = path_of_target(message.target()),
-                  .body = std::move(message.body())};
+  Request request{
+      .method = message.method_string(), .path = path(), .body = std::move(message.body())};
+  const std::string_view target = message.target();
+  if (const size_t mark = target.find('?'); mark != target.npos) {
+    request.query = target.substr(mark + 1);
+  }
   for (const auto& field : message)
     request.headers.emplace_back(field.name_string(), field.value());
   return request;

@@ -25,6 +25,7 @@ class RequestParser {
   bool wants_keep_alive() const;
   bool expects_continue() const;
   bool is_head_request() const;
+  std::string path() const;
 
   size_t body_bytes() const;
 

@@ -2,7 +2,9 @@
 
 #include <chrono>
 #include <cstddef>
+#include <functional>
 #include <memory>
+#include <string>
 
 #include "server/http/cors.h"
 #include "server/http/exchange.h"
@@ -22,6 +24,9 @@ struct TransportSettings {
   Duration event_silence = std::chrono::seconds(10);  // before a stream gets a comment
   bool access_log = true;
   CorsPolicy cors;  // here, so that a web page can read the transport's own refusals too
+
+  // May rewrite any error, also one of the transport's own, for the clients of a path.
+  std::function<void(const std::string& path, Response& error)> reword_error;
 };
 
 // HTTP/1.0 and 1.1 on one I/O thread of its own, from construction until stop().
