@@ -3,51 +3,33 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <set>
+#include <cstring>
+#include <functional>
+#include <numeric>
 #include <utility>
 
 #include "base/error.h"
 #include "base/json.h"
-#include "checkpoint/shard_index.h"
 
 namespace tokenmill {
 namespace {
 
 namespace fs = std::filesystem;
 
-// A broken link counts, so that opening it reports the real problem.
-bool is_listed(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(fs::symlink_status(path, ignored));
-}
+uint64_t wide(int size) { return static_cast<uint64_t>(size); }
 
-std::vector<fs::path> files_with_extension(const fs::path& folder, std::string_view extension) {
-  std::error_code error;
-  const fs::directory_iterator entries(folder, error);
-  if (error) throw Error("cannot read the model folder {}: {}", folder.string(), error.message());
-  std::vector<fs::path> files;
-  for (const fs::path& path : entries) {
-    // macOS leaves a hidden "._name" beside each file that it copies.
-    const bool hidden = path.filename().string().starts_with('.');
-    if (!hidden && path.extension() == extension) files.push_back(path);
+template <size_t Bytes>
+void transpose_values(const std::byte* from, size_t rows, size_t columns, std::byte* to) {
+  constexpr size_t kBand = 32;  // Rows read side by side, so that writes fill whole cache lines.
+  for (size_t first = 0; first < rows; first += kBand) {
+    const size_t end = std::min(first + kBand, rows);
+    for (size_t column = 0; column < columns; ++column) {
+      for (size_t row = first; row < end; ++row) {
+        std::memcpy(to + (column * rows + row) * Bytes, from + (row * columns + column) * Bytes,
+                    Bytes);
+      }
+    }
   }
-  std::ranges::sort(files);
-  return files;
-}
-
-void refuse_weights_in(const fs::path& folder, std::string_view extension) {
-  const std::vector<fs::path> files = files_with_extension(folder, extension);
-  if (files.empty()) return;
-  throw Error("{}: {} weights are not supported; use a safetensors checkpoint of this model",
-              files.front().string(), extension);
-}
-
-std::string stamp_of(const fs::path& path, std::span<const std::byte> bytes) {
-  const auto tail = bytes.last(std::min<size_t>(bytes.size(), 65536));
-  const std::string_view sample(reinterpret_cast<const char*>(tail.data()), tail.size());
-  return fmt::format("{} {} {:x};", bytes.size(),
-                     fs::last_write_time(path).time_since_epoch().count(),
-                     std::hash<std::string_view>()(sample));
 }
 
 }  // namespace
@@ -63,36 +45,7 @@ Json read_config_json(const fs::path& folder) {
   return config;
 }
 
-Checkpoint::Checkpoint(fs::path folder) : folder_(std::move(folder)) {
-  const fs::path single = folder_ / "model.safetensors";
-  const fs::path index = folder_ / "model.safetensors.index.json";
-  if (!is_listed(single) && is_listed(index)) {
-    add_indexed_shards(index);
-    return;
-  }
-  const std::vector<fs::path> paths =
-      is_listed(single) ? std::vector{single} : files_with_extension(folder_, ".safetensors");
-  if (paths.empty()) {
-    for (const char* other : {".gguf", ".bin", ".pth", ".pt"}) refuse_weights_in(folder_, other);
-    throw Error("{} has no weights: model.safetensors is missing", folder_.string());
-  }
-  for (const fs::path& path : paths) {
-    for (const StoredTensor& tensor : map_file(path)) add(tensor);
-  }
-}
-
-FloatMatrix Checkpoint::take_matrix(const std::string& name, int rows, int columns) {
-  const StoredTensor tensor =
-      take(name, {static_cast<uint64_t>(rows), static_cast<uint64_t>(columns)});
-  return {*tensor.type, rows, columns, tensor.data.data()};
-}
-
-std::vector<float> Checkpoint::take_vector(const std::string& name, int size) {
-  const StoredTensor tensor = take(name, {static_cast<uint64_t>(size)});
-  std::vector<float> values(size);
-  decode_floats(*tensor.type, tensor.data.data(), values);
-  return values;
-}
+Checkpoint::Checkpoint(fs::path path) : path_(std::move(path)), tensors_(files_.open(path_)) {}
 
 size_t Checkpoint::count_values(FloatType type) const {
   size_t bytes = 0;
@@ -100,68 +53,107 @@ size_t Checkpoint::count_values(FloatType type) const {
   return bytes / size_of(type);
 }
 
+bool Checkpoint::contains_prefix(const std::string& prefix) const {
+  const auto next = tensors_.lower_bound(prefix);
+  return next != tensors_.end() && next->first.starts_with(prefix);
+}
+
+std::vector<std::string> Checkpoint::names() const {
+  std::vector<std::string> names;
+  names.reserve(tensors_.size());
+  for (const auto& [name, tensor] : tensors_) names.push_back(name);
+  return names;
+}
+
+const std::vector<uint64_t>& Checkpoint::shape_of(const std::string& name) const {
+  return find(name).shape;
+}
+
+FloatMatrix Checkpoint::take_matrix(const std::string& name, int rows, int columns) {
+  const auto ends_name = [&](const std::string& suffix) { return name.ends_with(suffix); };
+  if (dummy_ || std::ranges::none_of(transposed_, ends_name)) {
+    return take_matrix(name, {wide(rows), wide(columns)});
+  }
+  values_taken_ += wide(rows) * wide(columns);
+  return transpose(extract(name, {wide(columns), wide(rows)}));
+}
+
+FloatMatrix Checkpoint::take_matrix(const std::string& name, const std::vector<uint64_t>& shape) {
+  const uint64_t rows = shape.front();
+  const uint64_t columns =
+      std::accumulate(shape.begin() + 1, shape.end(), uint64_t{1}, std::multiplies());
+  values_taken_ += rows * columns;
+  if (dummy_) return dummy_->matrix(name, rows, columns);
+  const StoredTensor tensor = extract(name, shape);
+  return {*tensor.type, static_cast<int>(rows), static_cast<int>(columns), tensor.data.data()};
+}
+
+std::vector<float> Checkpoint::take_vector(const std::string& name, int size) {
+  values_taken_ += wide(size);
+  if (dummy_) return dummy_->vector(name, size);
+  const StoredTensor tensor = extract(name, {wide(size)});
+  std::vector<float> values(size);
+  decode_floats(*tensor.type, tensor.data.data(), values);
+  return values;
+}
+
+void Checkpoint::unstack(const std::string& name, const std::string& prefix,
+                         const std::vector<std::string>& parts, int count, int rows, int columns) {
+  if (!contains(name)) return;
+  const StoredTensor stack = extract(name, {wide(count), parts.size() * rows, wide(columns)});
+  const size_t bytes = stack.data.size() / (count * parts.size());
+  for (size_t i = 0; i < count * parts.size(); ++i) {
+    StoredTensor part = stack;
+    part.name = fmt::format("{}{}.{}.weight", prefix, i / parts.size(), parts[i % parts.size()]);
+    part.shape = {wide(rows), wide(columns)};
+    part.data = stack.data.subspan(i * bytes, bytes);
+    if (!tensors_.emplace(part.name, part).second) {
+      throw Error("{}: tensor {} repeats a part of {}", path_.string(), part.name, name);
+    }
+  }
+}
+
 void Checkpoint::discard(std::string_view suffix) {
   std::erase_if(tensors_, [&](const auto& entry) { return entry.first.ends_with(suffix); });
+}
+
+void Checkpoint::discard_prefix(std::string_view prefix) {
+  std::erase_if(tensors_, [&](const auto& entry) { return entry.first.starts_with(prefix); });
 }
 
 void Checkpoint::check_all_taken() const {
   if (tensors_.empty()) return;
   const size_t others = tensors_.size() - 1;
-  throw Error("{}: the model that config.json describes has no use for tensor {}{}",
-              folder_.string(), tensors_.begin()->first,
-              others > 0 ? fmt::format(" and {} more", others) : "");
+  throw Error("{}: the model that config.json describes has no use for tensor {}{}", path_.string(),
+              tensors_.begin()->first, others > 0 ? fmt::format(" and {} more", others) : "");
 }
 
-void Checkpoint::drop_resident_pages() const {
-  for (const MappedFile& file : files_) file.drop_resident_pages();
+const StoredTensor& Checkpoint::find(const std::string& name) const {
+  const auto entry = tensors_.find(name);
+  if (entry == tensors_.end()) throw Error("{}: tensor {} is missing", path_.string(), name);
+  return entry->second;
 }
 
-std::vector<StoredTensor> Checkpoint::map_file(const fs::path& path) {
-  const MappedFile& file = files_.emplace_back(path);
-  stamp_ += stamp_of(path, file.bytes());
-  try {
-    return parse_safetensors(file.bytes());
-  } catch (const Error& error) {
-    throw Error("{}: {}", path.string(), error.what());
-  }
-}
-
-void Checkpoint::add(const StoredTensor& tensor) {
-  if (!tensors_.emplace(tensor.name, tensor).second) {
-    throw Error("{}: tensor {} is in more than one safetensors file", folder_.string(),
-                tensor.name);
-  }
-}
-
-void Checkpoint::add_indexed_shards(const fs::path& index) {
-  const std::map<std::string, std::string> file_of = read_shard_index(index);
-  std::set<std::string> files;
-  for (const auto& [name, file] : file_of) files.insert(file);
-  for (const std::string& file : files) {
-    for (const StoredTensor& tensor : map_file(folder_ / file)) {
-      const auto listed = file_of.find(tensor.name);
-      if (listed == file_of.end() || listed->second == file) add(tensor);
-    }
-  }
-  for (const auto& [name, file] : file_of) {
-    if (!contains(name))
-      throw Error("{} puts {} in {}, which lacks it", index.string(), name, file);
-  }
-}
-
-StoredTensor Checkpoint::take(const std::string& name, const std::vector<uint64_t>& shape) {
-  auto entry = tensors_.extract(name);
-  if (entry.empty()) throw Error("{}: tensor {} is missing", folder_.string(), name);
-  StoredTensor& tensor = entry.mapped();
+StoredTensor Checkpoint::extract(const std::string& name, const std::vector<uint64_t>& shape) {
+  StoredTensor tensor = find(name);
+  tensors_.erase(name);
   if (!tensor.type) {
     throw Error("{}: tensor {} is {}, which is not supported (BF16, F16 and F32 are)",
-                folder_.string(), name, tensor.dtype);
+                path_.string(), name, tensor.dtype);
   }
   if (tensor.shape != shape) {
-    throw Error("{}: tensor {} has shape [{}], but config.json implies [{}]", folder_.string(),
-                name, fmt::join(tensor.shape, ", "), fmt::join(shape, ", "));
+    throw Error("{}: tensor {} has shape [{}], but config.json implies [{}]", path_.string(), name,
+                fmt::join(tensor.shape, ", "), fmt::join(shape, ", "));
   }
-  return std::move(tensor);
+  return tensor;
+}
+
+FloatMatrix Checkpoint::transpose(const StoredTensor& tensor) {
+  std::byte* copy = copies_.emplace_back(tensor.data.size()).data();
+  (tensor.type == FloatType::f32
+       ? transpose_values<4>
+       : transpose_values<2>)(tensor.data.data(), tensor.shape[0], tensor.shape[1], copy);
+  return {*tensor.type, static_cast<int>(tensor.shape[1]), static_cast<int>(tensor.shape[0]), copy};
 }
 
 }  // namespace tokenmill

@@ -1,59 +1,85 @@
 #pragma once
 
+#include <cstdint>
 #include <deque>
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include "base/files.h"
 #include "base/json_fwd.h"
-#include "checkpoint/safetensors.h"
+#include "checkpoint/dummy_weights.h"
+#include "checkpoint/weight_files.h"
 
 namespace tokenmill {
 
 // The object in a model folder's config.json.
 Json read_config_json(const std::filesystem::path& folder);
 
-// The tensors of a model folder, in one safetensors file or in shards. A model takes each of them
-// once, so that a checkpoint with more or other weights than it knows is never run wrongly.
+// A model's tensors. The model takes each of them once, so that a checkpoint with more or other
+// weights than it knows is never run wrongly.
 class Checkpoint {
  public:
-  explicit Checkpoint(std::filesystem::path folder);
+  // `path` is a model folder, or one file of weights.
+  explicit Checkpoint(std::filesystem::path path);
+  // Lists no tensors, but makes up any that is taken.
+  Checkpoint(FloatType type, uint64_t seed) : dummy_(std::in_place, type, seed) {}
 
-  // Changes whenever the files do. It holds their sizes, their times and a sample of their bytes,
-  // as some image builders give every file the same time.
-  const std::string& stamp() const { return stamp_; }
+  // Changes whenever the files do.
+  const std::string& stamp() const { return files_.stamp(); }
+  bool is_dummy() const { return dummy_.has_value(); }
 
-  // Of the tensors not yet taken.
+  // These describe the tensors not yet taken.
   size_t count_values(FloatType type) const;
-
   bool contains(const std::string& name) const { return tensors_.contains(name); }
+  bool contains_prefix(const std::string& prefix) const;
+  std::vector<std::string> names() const;
+  const std::vector<uint64_t>& shape_of(const std::string& name) const;
 
   // These throw Error if the tensor is missing, has another shape, or is not a float type.
-  // The matrix points into the checkpoint.
+  // A matrix points into the checkpoint.
   FloatMatrix take_matrix(const std::string& name, int rows, int columns);
+  // For a convolution's kernel: the first axis makes the rows, and the others the columns.
+  FloatMatrix take_matrix(const std::string& name, const std::vector<uint64_t>& shape);
   std::vector<float> take_vector(const std::string& name, int size);
 
-  // Marks the tensors whose names end in `suffix` as not needed.
+  // The model's parameter count, once it is loaded.
+  uint64_t values_taken() const { return values_taken_; }
+
+  // Matrices whose names end in `suffix` are stored as [columns][rows]. Each is taken as a copy,
+  // which lasts until drop_copies().
+  void mark_transposed(std::string suffix) { transposed_.push_back(std::move(suffix)); }
+  void drop_copies() { copies_.clear(); }
+
+  // If there is a tensor `name`, of shape [count][parts * rows][columns], replaces it by matrices
+  // named `prefix`INDEX.PART.weight. Throws Error if it has another shape.
+  void unstack(const std::string& name, const std::string& prefix,
+               const std::vector<std::string>& parts, int count, int rows, int columns);
+
+  // These mark tensors as not needed, by the end or the start of their names.
   void discard(std::string_view suffix);
+  void discard_prefix(std::string_view prefix);
 
   // Throws Error if a tensor was neither taken nor discarded.
   void check_all_taken() const;
 
   // Keeps what was read of the files from counting as the process's memory.
-  void drop_resident_pages() const;
+  void drop_resident_pages() const { files_.drop_resident_pages(); }
 
  private:
-  std::vector<StoredTensor> map_file(const std::filesystem::path& path);
-  void add(const StoredTensor& tensor);
-  void add_indexed_shards(const std::filesystem::path& index);
-  StoredTensor take(const std::string& name, const std::vector<uint64_t>& shape);
+  const StoredTensor& find(const std::string& name) const;
+  StoredTensor extract(const std::string& name, const std::vector<uint64_t>& shape);
+  FloatMatrix transpose(const StoredTensor& tensor);
 
-  std::filesystem::path folder_;
-  std::deque<MappedFile> files_;
-  std::string stamp_;
-  std::map<std::string, StoredTensor> tensors_;
+  std::filesystem::path path_;
+  WeightFiles files_;
+  std::optional<DummyWeights> dummy_;
+  TensorMap tensors_;
+  std::vector<std::string> transposed_;
+  std::deque<std::vector<std::byte>> copies_;
+  uint64_t values_taken_ = 0;
 };
 
 }  // namespace tokenmill

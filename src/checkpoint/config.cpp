@@ -77,6 +77,7 @@ template std::optional<int> Config::find(std::string_view) const;
 template std::optional<double> Config::find(std::string_view) const;
 template std::optional<std::string> Config::find(std::string_view) const;
 template std::optional<std::vector<int>> Config::find(std::string_view) const;
+template std::optional<std::vector<double>> Config::find(std::string_view) const;
 template std::optional<std::vector<std::string>> Config::find(std::string_view) const;
 
 std::optional<Config> Config::section(std::string_view key) const {

@@ -16,8 +16,8 @@ class Config {
  public:
   Config(std::shared_ptr<const Json> object, std::string file);
 
-  // T is bool, int, double, std::string, or a vector of int or std::string. A lone item is read as
-  // a list of one.
+  // T is bool, int, double, std::string, or a vector of any of the last three. A lone item is read
+  // as a list of one.
   template <class T>
   std::optional<T> find(std::string_view key) const;
 

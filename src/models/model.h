@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <filesystem>
 #include <span>
 
 #include "backend/handles.h"
@@ -8,7 +10,7 @@
 
 namespace tokenmill {
 
-// Logits are computed this many rows at a time, which bounds their memory.
+// Logits and states are computed this many rows at a time, which bounds their memory.
 inline constexpr int kLogitSliceRows = 64;
 
 class Model {
@@ -20,11 +22,21 @@ class Model {
   virtual const CacheShape& cache_shape() const = 0;
 
   // Caches the keys and values of every row, and keeps the final states of plan.logit_rows.
+  // Adapters and images come with the plan.
   virtual void forward(const StepPlan& plan, KvCache& cache) = 0;
 
   // The logits of the last step's logit_rows[first, first + count), as [count][vocab_size], with
   // count at most kLogitSliceRows. The caller may change them; they last until the next call.
   virtual std::span<float> logits(int first, int count) = 0;
+
+  // Likewise those rows' final states, after the last norm, as [count][state_width].
+  virtual std::span<float> states(int first, int count);
+  virtual int state_width() const { return 0; }
+
+  // Makes the PEFT adapter in `folder` available to plans as `id`. Call these between steps.
+  // Throws Error, and changes nothing, if the adapter does not fit the model.
+  virtual void load_adapter(int32_t id, const std::filesystem::path& folder, int max_rank);
+  virtual void unload_adapter(int32_t /*id*/) {}
 };
 
 }  // namespace tokenmill

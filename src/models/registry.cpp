@@ -65,34 +65,33 @@ std::optional<FloatType> declared_type(const Config& config) {
   return std::nullopt;
 }
 
-Config view_of(const ModelConfig& model) {
-  return {model.json, (model.folder / "config.json").string()};
-}
-
 }  // namespace
 
-ModelConfig read_model_config(const std::filesystem::path& folder, std::string_view overrides) {
-  Json json = read_config_json(folder);
-  apply_overrides(json, overrides);
-  ModelConfig model{.folder = folder, .json = std::make_shared<const Json>(std::move(json))};
-
-  const Config config = view_of(model);
+ModelConfig read_model_config(const std::filesystem::path& folder, std::string_view overrides,
+                              const ModelUse& /*use*/) {
+  auto json = std::make_shared<Json>(read_config_json(folder));
+  apply_overrides(*json, overrides);
+  const Config config(json, (folder / "config.json").string());
   const Family& family = family_of(config);
   refuse_quantized(config);
-  const DecoderShape shape = family.read(config);
-  model.architecture = family.architecture;
-  model.vocab_size = shape.vocab_size;
-  model.max_length = derive_max_length(config, shape);
-  model.sliding_window = shape.sliding_window;
-  model.stored_type = declared_type(config);
-  return model;
+  auto blueprint = std::make_shared<Blueprint>(decoder_blueprint(config, family.read(config)));
+  return {blueprint->outline,    folder,          std::string(family.architecture),
+          declared_type(config), std::move(json), std::move(blueprint)};
+}
+
+Checkpoint dummy_checkpoint(const ModelConfig& config, uint64_t seed) {
+  return {config.stored_type.value_or(FloatType::bf16), seed};
 }
 
 LoadedModel load_model(const ModelConfig& config, Backend& backend, const LoadOptions& options) {
-  const Config view = view_of(config);
   Checkpoint checkpoint(config.folder);
+  return load_model(config, checkpoint, backend, options);
+}
+
+LoadedModel load_model(const ModelConfig& config, Checkpoint& checkpoint, Backend& backend,
+                       const LoadOptions& options) {
   WeightLoader loader(checkpoint, backend, options.quantization, options.narrow_to);
-  std::unique_ptr<Model> model = load_decoder(family_of(view).read(view), loader, options.limits);
+  std::unique_ptr<Model> model = config.blueprint->load(loader, options.limits);
   checkpoint.check_all_taken();
   backend.finish_loading();
   return {std::move(model), loader.main_format()};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <optional>
@@ -9,29 +10,34 @@
 #include "backend/backend.h"
 #include "base/json_fwd.h"
 #include "models/model.h"
+#include "models/outline.h"
 
 namespace tokenmill {
 
+class Checkpoint;
+struct Blueprint;
+
 // What config.json says about a model that we can run.
-struct ModelConfig {
+struct ModelConfig : ModelOutline {
   std::filesystem::path folder;
   std::string architecture;
-  int vocab_size = 0;
-  // The default for prompt plus output: the trained length, or the sliding window if that is less.
-  int max_length = 0;
-  // Attention is always full, so a model that slides is exact only up to this length.
-  std::optional<int> sliding_window;
-  std::optional<FloatType> stored_type;  // As declared. Each tensor states its own.
-  std::shared_ptr<const Json> json;      // The whole file, after overrides.
+  std::optional<FloatType> stored_type;        // As declared. Each tensor states its own.
+  std::shared_ptr<const Json> json;            // The whole file, after overrides.
+  std::shared_ptr<const Blueprint> blueprint;  // For load_model.
+};
+
+struct ModelUse {
+  std::optional<ModelTask> task;           // Without one, the model's files decide.
+  std::string processor_overrides = "{}";  // Replaces keys of the image processor's settings.
 };
 
 // Reads no weights. Each key of the JSON object `overrides` replaces the file's. Throws Error,
 // naming the cause, if the model is one that we cannot run.
 ModelConfig read_model_config(const std::filesystem::path& folder,
-                              std::string_view overrides = "{}");
+                              std::string_view overrides = "{}", const ModelUse& use = {});
 
 // The length to serve for --max-model-len. More than the trained length is an Error unless
-// `allow_untrained` (VLLM_ALLOW_LONG_MAX_MODEL_LEN), and more than the sliding window always is.
+// `allow_untrained` (VLLM_ALLOW_LONG_MAX_MODEL_LEN), and more than a table of positions always is.
 int choose_max_length(const ModelConfig& config, std::optional<int> requested,
                       bool allow_untrained);
 
@@ -46,7 +52,13 @@ struct LoadedModel {
   WeightFormat weight_format;    // The quantization, or else the format of most weights.
 };
 
+// Random weights of the type that the config declares.
+Checkpoint dummy_checkpoint(const ModelConfig& config, uint64_t seed);
+
 // Throws Error, naming the tensor, if one is missing, left over or misshapen.
+LoadedModel load_model(const ModelConfig& config, Checkpoint& checkpoint, Backend& backend,
+                       const LoadOptions& options);
+// The same, from the model's folder.
 LoadedModel load_model(const ModelConfig& config, Backend& backend, const LoadOptions& options);
 
 }  // namespace tokenmill

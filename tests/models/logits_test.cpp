@@ -108,8 +108,8 @@ float error_with_fault(const std::function<void(DecoderShape&, LogitsCase&)>& in
   const std::unique_ptr<Backend> backend = make_backend("reference");
   Checkpoint checkpoint(expected.folder);
   WeightLoader loader(checkpoint, *backend, {}, {});
-  const std::unique_ptr<Model> model = load_decoder(shape, loader, kTestLimits);
-  return largest_difference(run(*model, *backend, expected), expected.logits);
+  Decoder model(shape, loader, kTestLimits);
+  return largest_difference(run(model, *backend, expected), expected.logits);
 }
 
 // Angles are relative, so starting later is the same as masking the first keys of every row.

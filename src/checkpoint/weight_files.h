@@ -1,0 +1,45 @@
+#pragma once
+
+#include <deque>
+#include <filesystem>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/files.h"
+#include "checkpoint/safetensors.h"
+
+namespace tokenmill {
+
+using TensorMap = std::map<std::string, StoredTensor>;
+
+// Finds the files that hold a model's weights, and keeps them mapped.
+class WeightFiles {
+ public:
+  // `path` is a model folder, or one file. The tensors point into this object. Throws Error.
+  TensorMap open(const std::filesystem::path& path);
+
+  // The files' sizes, their times and a sample of their bytes, as some image builders give every
+  // file the same time.
+  const std::string& stamp() const { return stamp_; }
+
+  void drop_resident_pages() const;
+
+ private:
+  std::vector<StoredTensor> map_file(const std::filesystem::path& path);
+  TensorMap open_files(const std::vector<std::filesystem::path>& paths);
+  TensorMap open_shards(const std::filesystem::path& index);
+
+  std::deque<MappedFile> files_;
+  std::string stamp_;
+};
+
+// Whether a folder has this entry. A broken link counts, so that opening it reports the real
+// problem.
+bool is_listed(const std::filesystem::path& path);
+
+// Throws Error if the folder has a file of a kind that we do not read.
+void refuse_weights_in(const std::filesystem::path& folder, std::string_view extension);
+
+}  // namespace tokenmill

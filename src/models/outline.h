@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+namespace tokenmill {
+
+class ImageProcessor;
+
+enum class ModelTask { generate, embed, classify };
+
+// What is known of a model before any weights are read.
+struct ModelOutline {
+  ModelTask task = ModelTask::generate;
+  int vocab_size = 0;
+  int max_length = 0;  // The trained length, which is the default for prompt plus output.
+  // Set for learned positions, which end where their table does.
+  std::optional<int> position_limit;
+  bool causal = true;            // If not, a sequence must run whole, in one step.
+  bool averages_states = false;  // Pooling takes the mean of all rows' states, not the last row's.
+  std::shared_ptr<const ImageProcessor> image_processor;  // Null unless the model takes images.
+
+  int layers = 0;
+  int hidden_width = 0;
+  int query_heads = 0;
+  int kv_heads = 0;
+  std::optional<int> sliding_window;  // Set if any layer has one.
+  int experts = 0;
+  int experts_per_token = 0;
+};
+
+}  // namespace tokenmill
