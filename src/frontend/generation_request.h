@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -7,13 +8,17 @@
 #include <vector>
 
 #include "engine/request.h"
+#include "plan/image_input.h"
+#include "text/grammar_spec.h"
 
 // What a front end asks of a served model, and what it gets back.
 namespace tokenmill {
 
 struct Prompt {
   std::vector<TokenId> tokens;
-  std::optional<std::string> text;  // what `tokens` were made from, if from text
+  std::optional<std::string> text;   // what `tokens` were made from, if from text
+  std::vector<PromptImage> images;   // their placeholders are among `tokens`
+  std::vector<int32_t> token_types;  // for an encoder that is given a pair of texts
 };
 
 // How tokens become text.
@@ -21,8 +26,9 @@ struct TextOptions {
   std::vector<std::string> stop;
   bool include_stop_str_in_output = false;
   bool skip_special_tokens = true;
-  bool echo = false;           // the prompt goes first, in text and in logprobs
-  bool tokens_as_ids = false;  // logprobs name a token "token_id:7"
+  std::vector<TokenId> kept_special_tokens;  // shown all the same
+  bool echo = false;                         // the prompt goes first, in text and in logprobs
+  bool tokens_as_ids = false;                // logprobs name a token "token_id:7"
 };
 
 // What the client called these, for error messages.
@@ -36,14 +42,23 @@ struct GenerationRequest {
   std::string id;  // for the log
   EngineClock::time_point arrival = EngineClock::now();
   std::vector<Prompt> prompts;
+  std::string model;  // the name that the reply carries, which may be an adapter's
   int choices_per_prompt = 1;
+  std::optional<int> best_of;  // so many are generated, and the likeliest are the choices
+  bool use_beam_search = false;
+  double length_penalty = 1;
   SamplingParams sampling;
+  std::vector<std::string> bad_words;
+  std::optional<GrammarSpec> constraint;
   std::optional<int> default_max_tokens;  // unlike sampling.max_tokens, it shrinks to fit
   TextOptions text;
   bool stream = false;
   int64_t priority = 0;
   std::string cache_salt;
   FieldNames fields;
+
+  // The sequences that are generated for each prompt: its candidates or beams.
+  int width() const { return std::max(choices_per_prompt, best_of.value_or(1)); }
 };
 
 struct ScoredToken {

@@ -15,6 +15,7 @@ namespace tokenmill {
 namespace {
 
 constexpr int kWorkersPerPool = 2;
+constexpr int kMostWaitingInputs = 30;
 constexpr size_t kMaxUnreadBytes = size_t{256} << 20;
 constexpr std::chrono::seconds kAbortTime{2};
 
@@ -69,16 +70,25 @@ ServedModel::ServedModel(const Options& options, Prompter prompter, GenerationDe
       prompter_(std::move(prompter)),
       defaults_(std::move(defaults)),
       engine_(engine),
+      adapters_(options, engine),
       metrics_(names().front(), engine.config()),
       admission_(kMaxUnreadBytes),
       output_workers_("output", kWorkersPerPool),
-      input_workers_("input", kWorkersPerPool) {
+      input_workers_("input", kWorkersPerPool, kMostWaitingInputs) {
   if (!options_.disable_log_stats) statistics_log_ = start_statistics_log(engine);
 }
 
 ServedModel::~ServedModel() {
   drain({});
   admission_.wait_until_idle();
+}
+
+bool ServedModel::has_model(const std::string& name) const {
+  return std::ranges::count(names(), name) > 0 || adapters_.find(name);
+}
+
+std::string ServedModel::reply_name(const std::string& name) const {
+  return name.empty() || std::ranges::count(names(), name) > 0 ? names().front() : name;
 }
 
 void ServedModel::prepare(size_t bytes, std::function<void()> task) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <functional>
 #include <memory>
@@ -9,6 +10,7 @@
 
 #include "engine/engine_loop.h"
 #include "engine/options/options.h"
+#include "frontend/adapter_registry.h"
 #include "frontend/admission.h"
 #include "frontend/generation_defaults.h"
 #include "frontend/generation_request.h"
@@ -38,6 +40,17 @@ class ServedModel {
   const EngineConfig& config() const { return engine_.config(); }
   const Prompter& prompter() const { return prompter_; }
   const SamplingParams& default_sampling() const { return defaults_.sampling; }
+
+  // Whether a request may name this model: by one of its names, or by an adapter's.
+  bool has_model(const std::string& name) const;
+  // What replies to such a request call it. An empty `name` stands for the model itself.
+  std::string reply_name(const std::string& name) const;
+  AdapterRegistry& adapters() { return adapters_; }
+  const AdapterRegistry& adapters() const { return adapters_; }
+
+  // The requests under way.
+  int64_t load() const { return load_; }
+  void reset_prefix_cache();
 
   // False once the engine has died or a drain has begun.
   bool is_available() const { return admission_.is_open() && engine_.healthy(); }
@@ -72,7 +85,9 @@ class ServedModel {
   Prompter prompter_;
   GenerationDefaults defaults_;
   EngineLoop& engine_;
+  AdapterRegistry adapters_;
   Metrics metrics_;
+  std::atomic<int64_t> load_ = 0;
   Admission admission_;
   // Two pools, so that a long prompt being tokenized never holds up a running stream.
   WorkerPool output_workers_;

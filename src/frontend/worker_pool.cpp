@@ -7,12 +7,48 @@
 #include "base/log.h"
 
 namespace tokenmill {
+namespace {
 
-WorkerPool::WorkerPool(const char* thread_name, int threads) {
-  for (int i = 0; i < threads; ++i) {
-    threads_.emplace_back([this] { work(); });
-    pthread_setname_np(threads_.back().native_handle(), thread_name);
+// The pool whose task this thread is running, unless it stands aside.
+WorkerPool*& current_pool() {
+  thread_local WorkerPool* pool = nullptr;
+  return pool;
+}
+
+// The task is destroyed on return, outside the pool's lock.
+void run(std::function<void()>&& task) {
+  try {
+    std::exchange(task, nullptr)();
+  } catch (const std::exception& error) {
+    log::error("A request failed: {}", error.what());
   }
+}
+
+}  // namespace
+
+WorkerPool::Aside::Aside() : pool_(current_pool()) {
+  if (pool_ == nullptr) return;
+  const std::lock_guard lock(pool_->mutex_);
+  const auto threads = std::ssize(pool_->threads_);
+  const bool is_short = threads <= pool_->most_running_ + pool_->aside_;
+  if (is_short && threads < pool_->most_threads_ && !pool_->stopping_) pool_->add_thread();
+  current_pool() = nullptr;
+  --pool_->running_;
+  ++pool_->aside_;
+  if (!pool_->tasks_.empty()) pool_->changed_.notify_one();
+}
+
+WorkerPool::Aside::~Aside() {
+  if (pool_ == nullptr) return;
+  const std::lock_guard lock(pool_->mutex_);
+  current_pool() = pool_;
+  ++pool_->running_;
+  --pool_->aside_;
+}
+
+WorkerPool::WorkerPool(const char* thread_name, int threads, int spare_threads)
+    : thread_name_(thread_name), most_running_(threads), most_threads_(threads + spare_threads) {
+  for (int i = 0; i < threads; ++i) add_thread();
 }
 
 WorkerPool::~WorkerPool() {
@@ -31,22 +67,25 @@ void WorkerPool::post(std::function<void()> task) {
   changed_.notify_one();
 }
 
-std::function<void()> WorkerPool::next_task() {
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] { return stopping_ || !tasks_.empty(); });
-  if (tasks_.empty()) return nullptr;
-  std::function<void()> task = std::move(tasks_.front());
-  tasks_.pop_front();
-  return task;
+void WorkerPool::add_thread() {
+  threads_.emplace_back([this] { work(); });
+  pthread_setname_np(threads_.back().native_handle(), thread_name_);
 }
 
 void WorkerPool::work() {
-  while (const std::function<void()> task = next_task()) {
-    try {
-      task();
-    } catch (const std::exception& error) {
-      log::error("A request failed: {}", error.what());
-    }
+  current_pool() = this;
+  std::unique_lock lock(mutex_);
+  while (true) {
+    changed_.wait(lock,
+                  [this] { return stopping_ || (!tasks_.empty() && running_ < most_running_); });
+    if (tasks_.empty()) return;
+    std::function<void()> task = std::move(tasks_.front());
+    tasks_.pop_front();
+    ++running_;
+    lock.unlock();
+    run(std::move(task));
+    lock.lock();
+    --running_;
   }
 }
 

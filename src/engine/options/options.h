@@ -177,6 +177,7 @@ struct ServerOptions {
   bool disable_openapi = false;
   bool dev_mode = false;  // Opens the routes that change the server's state.
   bool enable_responses_store = false;
+  int64_t responses_store_bytes = int64_t{256} << 20;
 
   Seconds keep_alive_timeout{5};
   Seconds sse_comment_interval{10};

@@ -24,7 +24,7 @@ class ChatReply final : public Reply {
         echo_(std::move(echo)) {}
 
  private:
-  void write_whole(const std::vector<ChoiceDelta>& choices, Json& body) const override {
+  void write_whole(const std::vector<ChoiceDelta>& choices, Json& body) override {
     for (const ChoiceDelta& choice : choices) {
       const Json message = {{"role", role_},
                             {"content", echo_ + choice.text},

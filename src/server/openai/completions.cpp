@@ -2,9 +2,9 @@
 #include <utility>
 
 #include "base/json.h"
+#include "frontend/request_reader.h"
 #include "server/openai/call.h"
 #include "server/openai/reply.h"
-#include "server/openai/request_fields.h"
 
 namespace tokenmill::openai {
 namespace {
@@ -30,7 +30,7 @@ class CompletionReply final : public Reply {
         returns_prompt_logprobs_(call.body["prompt_logprobs"]) {}
 
  private:
-  void write_whole(const std::vector<ChoiceDelta>& choices, Json& body) const override {
+  void write_whole(const std::vector<ChoiceDelta>& choices, Json& body) override {
     for (const ChoiceDelta& choice : choices) {
       Json json = choice_json(choice);
       json["prompt_logprobs"] =
@@ -78,7 +78,8 @@ class CompletionReply final : public Reply {
 };
 
 Prompt read_prompt(const Call& call, const Field& field) {
-  if (field.is_string()) return tokenize_prompt(call, field.as<std::string>(), "prompt", true);
+  if (field.is_string())
+    return tokenize_prompt(call.model, call.body, field.as<std::string>(), "prompt", true);
   if (!field.is_list()) field.refuse("a string or a list of token ids");
   return {.tokens = field.as<std::vector<TokenId>>()};
 }
@@ -98,15 +99,16 @@ std::vector<Prompt> read_prompts(const Call& call) {
 }  // namespace
 
 void create_completion(const Call& call) {
-  GenerationRequest request = read_generation_request(call);
+  GenerationRequest request = read_generation_request(call.model, call.body);
   SamplingParams& sampling = request.sampling;
-  request.id.insert(0, "cmpl-");
+  request.id = "cmpl-" + call.id;
+  request.arrival = call.arrival;
   request.default_max_tokens = kDefaultMaxTokens;
   call.body["echo"].read_into(request.text.echo);
   call.body["logprobs"].read_into(sampling.logprobs);
   if (request.text.echo && !sampling.prompt_logprobs) sampling.prompt_logprobs = sampling.logprobs;
   request.prompts = read_prompts(call);
-  truncate_prompts(call, request);
+  truncate_prompts(call.model, call.body, request);
   Reply::start(std::make_unique<CompletionReply>(call), call.model, std::move(request));
 }
 

@@ -38,12 +38,12 @@ Json prompt_position_json(const ScoredPosition& position) {
 
 Reply::Reply(const Call& call, const char* whole_object, const char* chunk_object)
     : exchange_(call.exchange),
-      model_name_(call.model.names().front()),
       whole_object_(whole_object),
       chunk_object_(chunk_object),
       returns_token_ids_(call.body["return_token_ids"].value_or(false)) {
   const Field options = call.body["stream_options"];
-  usage_at_end_ = options["include_usage"].value_or(false);
+  usage_at_end_ =
+      options["include_usage"].value_or(false) || call.model.options().enable_force_include_usage;
   usage_in_every_chunk_ = options["continuous_usage_stats"].value_or(false) && usage_at_end_;
   const bool has_options = options && !std::ranges::all_of(options.json(), &Json::is_null);
   if (has_options && !call.body["stream"].value_or(false)) {
@@ -116,7 +116,7 @@ Json Reply::envelope(const char* object) const {
   Json body = {{"id", request_->id},
                {"object", object},
                {"created", created_},
-               {"model", model_name_},
+               {"model", request_->model},
                {"choices", Json::array()}};
   body.get_ref<Json::object_t&>().reserve(kMostEnvelopeKeys);
   return body;

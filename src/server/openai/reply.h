@@ -27,7 +27,7 @@ class Reply : public GenerationSink {
   Reply(const Call& call, const char* whole_object, const char* chunk_object);
 
   // `choices` are whole, and in order.
-  virtual void write_whole(const std::vector<ChoiceDelta>& choices, Json& body) const = 0;
+  virtual void write_whole(const std::vector<ChoiceDelta>& choices, Json& body) = 0;
   virtual void write_chunks(const ChoiceDelta& delta) = 0;
 
   // For write_chunks.
@@ -43,7 +43,6 @@ class Reply : public GenerationSink {
   void add_event(std::string_view data);
 
   std::shared_ptr<http::Exchange> exchange_;
-  std::string model_name_;
   const char* whole_object_;
   const char* chunk_object_;
   bool returns_token_ids_;

@@ -1,24 +1,31 @@
 #pragma once
 
 #include <string>
+#include <utility>
 
-#include "frontend/generation_request.h"
+#include "frontend/request_reader.h"
 #include "server/openai/call.h"
 
-// The fields that several routes share. Everything here throws InvalidRequest.
+// The front end's readers, for a call.
 namespace tokenmill::openai {
 
-// All that chat and completions have in common: not prompts, logprobs or echo.
-GenerationRequest read_generation_request(const Call& call);
+inline GenerationRequest read_generation_request(const Call& call) {
+  GenerationRequest request = read_generation_request(call.model, call.body);
+  request.id = call.id;
+  request.arrival = call.arrival;
+  return request;
+}
 
-// The prompt text for `messages` and the fields that shape it.
 std::string render_chat(const Call& call);
 
-// `field` is the one to blame if the text is far too long.
-Prompt tokenize_prompt(const Call& call, std::string text, const std::string& field,
-                       bool adds_special_tokens_by_default);
+inline Prompt tokenize_prompt(const Call& call, std::string text, const std::string& field,
+                              bool adds_special_tokens_by_default) {
+  return tokenize_prompt(call.model, call.body, std::move(text), field,
+                         adds_special_tokens_by_default);
+}
 
-// Applies truncate_prompt_tokens.
-void truncate_prompts(const Call& call, GenerationRequest& request);
+inline void truncate_prompts(const Call& call, GenerationRequest& request) {
+  truncate_prompts(call.model, call.body, request);
+}
 
 }  // namespace tokenmill::openai
