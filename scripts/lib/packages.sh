@@ -9,6 +9,7 @@ serving_packages=(
   ninja-build
   'libboost1.81-dev | libboost-dev (>= 1.81)'
   libcurl4-openssl-dev
+  libedit-dev
   libfmt-dev
   libspdlog-dev
   libssl-dev
