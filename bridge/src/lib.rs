@@ -1,6 +1,8 @@
-//! Tokenizers and chat templates for the C++ engine. `include/bridge/bridge.h` is the interface.
+//! Tokenizers, chat templates, grammars and images for the C++ engine.
+//! `include/bridge/bridge.h` is the interface.
 
 mod ffi;
+mod grammar;
 mod settings;
 mod template;
 mod tokenizer;

@@ -4,8 +4,8 @@ use std::ops::Deref;
 
 use tokenizers::models::bpe::BPE;
 use tokenizers::{
-    Decoder, DecoderWrapper, NormalizerWrapper, PostProcessorWrapper, PreTokenizerWrapper,
-    TokenizerImpl,
+    truncate_encodings, Decoder, DecoderWrapper, Encoding, NormalizerWrapper, PostProcessor,
+    PostProcessorWrapper, PreTokenizerWrapper, TokenizerImpl, TruncationParams,
 };
 
 use crate::settings::Settings;
@@ -72,6 +72,35 @@ impl Tokenizer {
             size: added.map(|id| id + 1).fold(self.get_vocab_size(false) as u32, u32::max),
             eos_token: eos_token.map_or(-1, i64::from),
         }
+    }
+
+    /// What `encode` does with truncation on, which only a mutable tokenizer could turn on.
+    pub fn encode_pair(
+        &self,
+        first: &str,
+        second: Option<&str>,
+        max_tokens: usize,
+    ) -> Result<Encoding> {
+        let added = self.get_post_processor().map_or(0, |step| step.added_tokens(second.is_some()));
+        let max_length = max_tokens.saturating_sub(added);
+        if max_length == 0 {
+            return Err(format!("a limit of {max_tokens} tokens leaves no room for text").into());
+        }
+        let encode = |text: &str, type_id| -> Result<Encoding> {
+            let mut encoding = self.encode_fast(text, false)?;
+            encoding.set_type_ids(vec![type_id; encoding.len()]);
+            Ok(encoding)
+        };
+        let (mut first, mut second) = truncate_encodings(
+            encode(first, 0)?,
+            second.map(|text| encode(text, 1)).transpose()?,
+            &TruncationParams { max_length, ..Default::default() },
+        )?;
+        // Or every cut piece of one text would be paired with every cut piece of the other.
+        for encoding in second.iter_mut().chain([&mut first]) {
+            encoding.take_overflowing();
+        }
+        self.post_process(first, second, true)
     }
 
     /// The bytes that a token adds to a text, as its first token or a later one.

@@ -1,5 +1,6 @@
 #include "text/detokenizer.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "text/utf8.h"
@@ -9,13 +10,15 @@ namespace tokenmill {
 using PieceKind = Tokenizer::Piece::Kind;
 
 Detokenizer::Detokenizer(const Tokenizer& tokenizer, std::span<const TokenId> prompt,
-                         bool skip_special_tokens)
-    : tokenizer_(&tokenizer), skip_special_tokens_(skip_special_tokens) {
+                         bool skip_special_tokens, std::span<const TokenId> kept_special_tokens)
+    : tokenizer_(&tokenizer),
+      skip_special_tokens_(skip_special_tokens),
+      kept_special_tokens_(kept_special_tokens.begin(), kept_special_tokens.end()) {
   // A prompt of ids may end inside a character, which its last three bytes show.
   std::string tail;
   for (auto token = prompt.rbegin(); token != prompt.rend() && tail.size() < 3; ++token) {
     const Tokenizer::Piece piece = tokenizer.piece(*token, false);
-    if (!is_shown(piece)) continue;
+    if (!is_shown(*token, piece)) continue;
     if (at_start_ && piece.kind == PieceKind::fallback_byte) byte_run_ = ByteRun::valid;
     at_start_ = false;
     tail.insert(0, piece.bytes);
@@ -25,7 +28,7 @@ Detokenizer::Detokenizer(const Tokenizer& tokenizer, std::span<const TokenId> pr
 
 std::string Detokenizer::push(TokenId token) {
   const Tokenizer::Piece piece = tokenizer_->piece(token, at_start_);
-  if (!is_shown(piece)) return {};
+  if (!is_shown(token, piece)) return {};
   at_start_ = false;
   if (piece.kind == PieceKind::fallback_byte) return push_fallback_byte(piece.bytes);
 
@@ -45,8 +48,10 @@ std::string Detokenizer::finish() {
   return text;
 }
 
-bool Detokenizer::is_shown(const Tokenizer::Piece& piece) const {
-  if (piece.kind == PieceKind::special) return !skip_special_tokens_;
+bool Detokenizer::is_shown(TokenId token, const Tokenizer::Piece& piece) const {
+  if (piece.kind == PieceKind::special) {
+    return !skip_special_tokens_ || std::ranges::count(kept_special_tokens_, token) > 0;
+  }
   return piece.kind != PieceKind::unknown;
 }
 

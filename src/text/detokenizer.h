@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "plan/ids.h"
 #include "text/tokenizer.h"
@@ -18,9 +19,10 @@ class Detokenizer {
  public:
   // `prompt` decides how the text begins: some tokenizers drop the space before a text's first
   // word. Pass an empty one to decode a text from its start, as for echo.
+  // `kept_special_tokens` are shown even when the others are skipped.
   // `tokenizer` must outlive this.
-  Detokenizer(const Tokenizer& tokenizer, std::span<const TokenId> prompt,
-              bool skip_special_tokens);
+  Detokenizer(const Tokenizer& tokenizer, std::span<const TokenId> prompt, bool skip_special_tokens,
+              std::span<const TokenId> kept_special_tokens = {});
 
   // The text that `token` completes. Part of a character is held back for a later token.
   std::string push(TokenId token);
@@ -29,11 +31,12 @@ class Detokenizer {
   std::string finish();
 
  private:
-  bool is_shown(const Tokenizer::Piece& piece) const;
+  bool is_shown(TokenId token, const Tokenizer::Piece& piece) const;
   std::string push_fallback_byte(std::string_view byte);
 
   const Tokenizer* tokenizer_;
   bool skip_special_tokens_;
+  std::vector<TokenId> kept_special_tokens_;
   bool at_start_ = true;
   std::string held_;  // The first bytes of a character.
 

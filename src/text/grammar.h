@@ -72,7 +72,7 @@ class GrammarCompiler {
   Grammar compile(const GrammarSpec& spec) const;
 
  private:
-  struct State;
+  class State;
   std::unique_ptr<State> state_;
 };
 

@@ -25,9 +25,19 @@ struct GrammarSpec {
   std::string whitespace_pattern;
   bool disable_any_whitespace = false;
 
-  // If set, such as to "</think>", the output is free up to and including this text, and cannot end
-  // before it. A few line breaks may follow, and then the constraint holds.
-  std::string free_until;
+  // An object that lists its properties gets no others unless it sets additionalProperties. By
+  // default a schema with oneOf, or that merges objects, is exempt.
+  bool disable_additional_properties = false;
+
+  // Free text before the constraint, for reasoning. It runs up to and including one of `ends`, such
+  // as "</think>", and the output cannot end inside it. Two line breaks may follow. With `begins`,
+  // the model may leave it out, and otherwise opens it with one of them.
+  struct Prelude {
+    std::vector<std::string> begins;
+    std::vector<std::string> ends;  // Empty for no prelude.
+    bool operator==(const Prelude&) const = default;
+  };
+  Prelude prelude;
 
   // The request's field that errors name.
   std::string field;

@@ -1,5 +1,6 @@
 #include "text/tokenizer.h"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -13,6 +14,16 @@ namespace tokenmill {
 
 // The bridge's ids are unsigned, which puts negative ones outside the vocabulary too.
 static_assert(sizeof(TokenId) == sizeof(uint32_t));
+
+namespace {
+
+std::vector<TokenId> to_ids(const std::string& bytes) {
+  std::vector<TokenId> ids(bytes.size() / sizeof(TokenId));
+  if (!ids.empty()) std::memcpy(ids.data(), bytes.data(), bytes.size());
+  return ids;
+}
+
+}  // namespace
 
 struct Tokenizer::State {
   State() = default;
@@ -49,11 +60,19 @@ Tokenizer::Tokenizer(Tokenizer&&) noexcept = default;
 Tokenizer::~Tokenizer() = default;
 
 std::vector<TokenId> Tokenizer::encode(std::string_view text, bool add_special_tokens) const {
-  const std::string bytes = bridge::call(bridge::tokenmill_tokenizer_encode, state_->handle,
-                                         bridge::borrow(text), add_special_tokens);
-  std::vector<TokenId> tokens(bytes.size() / sizeof(TokenId));
-  if (!tokens.empty()) std::memcpy(tokens.data(), bytes.data(), bytes.size());
-  return tokens;
+  return to_ids(bridge::call(bridge::tokenmill_tokenizer_encode, state_->handle,
+                             bridge::borrow(text), add_special_tokens));
+}
+
+Tokenizer::Encoding Tokenizer::encode_pair(std::string_view first,
+                                           std::optional<std::string_view> second,
+                                           std::optional<int> max_tokens) const {
+  const bridge::Text second_text = bridge::borrow(second.value_or(""));
+  const std::vector<TokenId> both = to_ids(bridge::call(
+      bridge::tokenmill_tokenizer_encode_pair, state_->handle, bridge::borrow(first),
+      second ? &second_text : nullptr, max_tokens ? std::max(*max_tokens, 0) : SIZE_MAX));
+  const auto middle = both.begin() + std::ssize(both) / 2;
+  return {.ids = {both.begin(), middle}, .type_ids = {middle, both.end()}};
 }
 
 std::string Tokenizer::decode(std::span<const TokenId> tokens, bool skip_special_tokens) const {
@@ -93,6 +112,8 @@ std::optional<TokenId> Tokenizer::eos_token() const {
   const int64_t id = state_->vocabulary.eos_token;
   return id < 0 ? std::nullopt : std::optional<TokenId>(id);
 }
+
+const bridge::Tokenizer* Tokenizer::handle() const { return state_->handle; }
 
 int Tokenizer::vocabulary_size() const { return static_cast<int>(state_->vocabulary.size); }
 

@@ -13,11 +13,16 @@
 
 namespace tokenmill {
 
+namespace bridge {
+struct Tokenizer;
+}
+
 // Text to ids and back, as Transformers' AutoTokenizer does it. Any thread may call any method.
 // An id outside the vocabulary (models pad their embeddings) stands for no text.
 class Tokenizer {
  public:
-  // Reads tokenizer.json and its companions. Throws Error if they are missing or damaged.
+  // Reads tokenizer.json, or else SentencePiece's tokenizer.model, and their companions. Throws
+  // Error if they are missing or damaged.
   explicit Tokenizer(const std::filesystem::path& folder);
   Tokenizer(Tokenizer&&) noexcept;
   ~Tokenizer();
@@ -25,6 +30,15 @@ class Tokenizer {
   // `add_special_tokens` adds what the model expects around a text, such as BOS.
   // Throws Error if `text` is not UTF-8.
   std::vector<TokenId> encode(std::string_view text, bool add_special_tokens) const;
+
+  // One text or a pair as an encoder takes it, with its special tokens. If there would be more than
+  // `max_tokens` in all, the longer text loses its end first. Throws Error if none would be left.
+  struct Encoding {
+    std::vector<TokenId> ids;
+    std::vector<int32_t> type_ids;  // Which text each token belongs to, for models that ask.
+  };
+  Encoding encode_pair(std::string_view first, std::optional<std::string_view> second,
+                       std::optional<int> max_tokens = {}) const;
 
   // Always UTF-8: bytes that form no character become U+FFFD.
   std::string decode(std::span<const TokenId> tokens, bool skip_special_tokens) const;
@@ -54,6 +68,9 @@ class Tokenizer {
   int vocabulary_size() const;
 
  private:
+  friend class GrammarCompiler;
+  const bridge::Tokenizer* handle() const;
+
   struct State;
   std::unique_ptr<const State> state_;
 };

@@ -3,14 +3,17 @@
 #include <cstddef>
 #include <cstdint>
 
-// The C interface of the Rust crate; src/ffi.rs is the other side.
+// The C interface of the Rust crate; src/ffi/ is the other side.
 //
 // A function that returns bool leaves its result in `out` if true and a message there if false.
-// A panic counts as a failure. Any thread may use a handle.
+// A panic counts as a failure. Any thread may use a handle, but only one at a time if it is not
+// const.
 namespace tokenmill::bridge {
 
 struct Tokenizer;
 struct Template;
+struct GrammarCompiler;
+struct Matcher;
 
 // Borrowed for one call. `data` may be null when `size` is 0.
 struct Text {
@@ -48,6 +51,11 @@ void tokenmill_tokenizer_free(Tokenizer* tokenizer);
 // The result is the bytes of an array of uint32_t.
 bool tokenmill_tokenizer_encode(const Tokenizer* tokenizer, Text text, bool add_special_tokens,
                                 Buffer* out);
+
+// The result is two arrays of uint32_t: the ids, then their type ids. `second` may be null.
+bool tokenmill_tokenizer_encode_pair(const Tokenizer* tokenizer, Text first, const Text* second,
+                                     size_t max_tokens, Buffer* out);
+
 bool tokenmill_tokenizer_decode(const Tokenizer* tokenizer, const uint32_t* ids, size_t count,
                                 bool skip_special_tokens, Buffer* out);
 bool tokenmill_tokenizer_spell(const Tokenizer* tokenizer, uint32_t id, Buffer* out);
@@ -64,6 +72,22 @@ void tokenmill_template_free(Template* compiled);
 
 // `scopes` is a JSON array of objects, whose members are the variables. Later ones win.
 bool tokenmill_template_render(const Template* compiled, Text scopes, Buffer* out);
+
+bool tokenmill_grammar_compiler_new(const Tokenizer* tokenizer, uint32_t vocabulary_size,
+                                    const uint32_t* end_tokens, size_t end_count,
+                                    GrammarCompiler** compiler, Buffer* out);
+void tokenmill_grammar_compiler_free(GrammarCompiler* compiler);
+
+// `spec` is JSON for `Spec` in src/grammar/spec.rs.
+bool tokenmill_grammar_compile(const GrammarCompiler* compiler, Text spec, Matcher** matcher,
+                               Buffer* out);
+
+bool tokenmill_matcher_copy(const Matcher* matcher, Matcher** copy, Buffer* out);
+void tokenmill_matcher_free(Matcher* matcher);
+bool tokenmill_matcher_fill_mask(Matcher* matcher, uint32_t* words, size_t count, Buffer* out);
+bool tokenmill_matcher_consume(Matcher* matcher, uint32_t token, bool* allowed, Buffer* out);
+bool tokenmill_matcher_roll_back(Matcher* matcher, size_t count, Buffer* out);
+bool tokenmill_matcher_is_complete(Matcher* matcher, bool* complete, Buffer* out);
 }
 
 }  // namespace tokenmill::bridge

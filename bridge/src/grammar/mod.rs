@@ -1,0 +1,81 @@
+//! Structured output. Each kind of constraint is written as Lark, which llguidance follows.
+
+mod ebnf;
+mod lark;
+mod matcher;
+mod schema;
+mod spec;
+
+use std::sync::Arc;
+use std::{panic, thread};
+
+use llguidance::toktrie::{ApproximateTokEnv, TokEnv, TokRxInfo, TokTrie};
+use llguidance::ParserFactory;
+
+use crate::tokenizer::{TokenKind, Tokenizer};
+use crate::Result;
+use lark::SpecialTokens;
+pub use matcher::Matcher;
+use spec::Spec;
+
+/// llguidance recurses along chains of rules and references, and a stack overflow would end the
+/// process. This holds the longest chain that fits a spec. Only the part in use takes memory.
+const COMPILER_STACK: usize = 512 << 20;
+
+pub struct Compiler {
+    factory: ParserFactory,
+    special_tokens: SpecialTokens,
+}
+
+impl Compiler {
+    pub fn new(tokenizer: &Tokenizer, vocabulary_size: u32, end_tokens: &[u32]) -> Result<Self> {
+        let mut end_tokens = end_tokens.to_vec();
+        end_tokens.retain(|&id| id < vocabulary_size);
+        let first_end = *end_tokens.first().ok_or("the model has no end-of-text token")?;
+
+        let mut special_tokens = SpecialTokens::default();
+        let mut words = Vec::new();
+        for id in 0..vocabulary_size {
+            let (kind, mut bytes) = tokenizer.piece(id, false)?;
+            let is_end = end_tokens.contains(&id);
+            if is_end || matches!(kind, TokenKind::Special) {
+                // Replies leave these out, so none may stand for text that a constraint asks for.
+                if !is_end {
+                    special_tokens.add(&bytes, id);
+                }
+                bytes.insert(0, TokTrie::SPECIAL_TOKEN_MARKER);
+            } else if bytes.contains(&TokTrie::SPECIAL_TOKEN_MARKER) {
+                bytes.clear(); // That byte is never part of UTF-8.
+            }
+            words.push(bytes);
+        }
+        let trie = TokTrie::from(&TokRxInfo::new(vocabulary_size, first_end), &words);
+        // With this environment any spelling of forced text is allowed, so a mask is a function of
+        // the text so far, and drafts are judged as the mask would judge them.
+        let tokens: TokEnv = Arc::new(ApproximateTokEnv::new(trie.with_eos_tokens(&end_tokens)));
+
+        let mut factory = ParserFactory::new_simple(&tokens)?;
+        let limits = factory.quiet().limits_mut();
+        limits.verbose_errors = false;
+        limits.step_max_items = 2_000_000; // Recursive EBNF is parsed by the character.
+        Ok(Self { factory, special_tokens })
+    }
+
+    pub fn compile(&self, spec: &Spec) -> Result<Matcher> {
+        let work = || {
+            let grammar = spec.to_grammar(&self.special_tokens)?;
+            Matcher::new(self.factory.create_parser(grammar).map_err(|error| reason(&*error))?)
+        };
+        thread::scope(|scope| {
+            let compiler = thread::Builder::new().stack_size(COMPILER_STACK);
+            compiler.spawn_scoped(scope, work)?.join().unwrap_or_else(|e| panic::resume_unwind(e))
+        })
+    }
+}
+
+/// llguidance's message, less the backtrace of a panic and cut to a readable length.
+fn reason(error: &dyn std::error::Error) -> String {
+    let message = error.to_string();
+    let message = message.split("<backtrace>").next().unwrap_or_default();
+    message.trim_end().chars().take(600).collect()
+}
