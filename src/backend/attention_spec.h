@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 
 #include "backend/handles.h"
@@ -14,6 +15,9 @@ struct CacheSpec {
   CacheShape shape;
   KvFormat format = KvFormat::f16;
   int page_tokens = kPageTokenMultiple;
+  // For encoders, which keep nothing: each row attends to all of its span, and every layer uses
+  // the room of one. Plans have no page tables; a span takes the pages from first_span_page().
+  bool bidirectional = false;
 
   // bfloat16 and mxint8 are too coarse for keys with outliers, which are kept as float16.
   KvFormat key_format(int layer) const {
@@ -24,11 +28,45 @@ struct CacheSpec {
   }
 };
 
+// In a bidirectional cache. No two spans overlap, as each needs at most one page that is not full.
+constexpr PageId first_span_page(const CacheSpec& spec, int first_row, int spans_before) {
+  return first_row / spec.page_tokens + spans_before;
+}
+
+struct RotarySpec {
+  const Vector* frequencies = nullptr;
+  float scale = 1;
+  // How many frequencies, in order, follow each axis of the plan's rotary positions. Any that are
+  // left follow the first.
+  std::array<int, 3> axis_pairs = {};
+
+  int axis_of(int pair) const {
+    for (int axis = 0; axis < 3; pair -= axis_pairs[axis++]) {
+      if (pair < axis_pairs[axis]) return axis;
+    }
+    return 0;
+  }
+};
+
+// Which of the rotated channels turn together: i and i + width / 2, or 2i and 2i + 1.
+enum class RotaryPairs { halves, neighbours };
+
 struct AttentionSpec {
   int layer = 0;
   float scale = 1;  // Multiplies query . key.
-  Norm query_norm;  // Per head, before rotation.
+  Norm query_norm;  // RMS, per head, before rotation.
   Norm key_norm;
+  // From rotary_angles(), or null. As many of a head's first channels as it is wide are rotated.
+  const Activations* angles = nullptr;
+  RotaryPairs pairs = RotaryPairs::halves;
+  float soft_cap = 0;  // If set, scores become soft_cap * tanh(score / soft_cap).
+};
+
+// A latent query or key has a latent part, which a norm applies to, and a part that is rotated.
+struct LatentRows {
+  const Activations& latent_queries;  // [head][latent part]
+  const Activations& rotary_queries;  // [head][rotary part]
+  const Activations& keys;            // Both parts of the one key.
 };
 
 // The part of a back end that knows positions and caches. Backend's rules hold here too.
@@ -45,18 +83,29 @@ class AttentionOps {
   // Work space, for Backend::memory_use().
   virtual size_t scratch_bytes() const = 0;
 
-  // Backend::begin_step() calls this.
+  // Makes the plan's page copies. Backend::begin_step() calls this.
   virtual void begin_step(const StepPlan& plan, KvCache& cache) = 0;
 
   // out[row] = scale * (cos(position * frequencies), sin(position * frequencies))
-  virtual void rotary_angles(const Vector& frequencies, float scale, Activations& out) = 0;
+  virtual void rotary_angles(const RotarySpec& spec, Activations& out) = 0;
 
   // A row of `qkv` holds its query heads, key heads and value heads. Queries and keys are
-  // normalized, then rotated, channel i with channel i + head_width / 2. All rows' keys and values
-  // are cached first, so a sequence may read pages that another fills in the same step. Then each
-  // row attends to the cached positions up to its own.
-  virtual void attend(const Activations& qkv, const Activations& angles, const AttentionSpec& spec,
-                      Activations& out) = 0;
+  // normalized, then rotated. All rows' keys and values are cached first, so a sequence may read
+  // pages that another fills in the same step. Then each row attends to the cached positions from
+  // first_visible() to its own.
+  virtual void attend(const Activations& qkv, const AttentionSpec& spec, Activations& out) = 0;
+
+  // Likewise for a latent cache. A row of `out` is [head][latent part].
+  virtual void attend_latent(const LatentRows& in, const AttentionSpec& spec, Activations& out) = 0;
+
+  void rotary_angles(const Vector& frequencies, float scale, Activations& out) {
+    rotary_angles({&frequencies, scale}, out);
+  }
+  void attend(const Activations& qkv, const Activations& angles, AttentionSpec spec,
+              Activations& out) {
+    spec.angles = &angles;
+    attend(qkv, spec, out);
+  }
 };
 
 }  // namespace tokenmill

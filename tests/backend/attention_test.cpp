@@ -1,80 +1,63 @@
-#include "backend/backend_rig.h"
-#include "base/rounding.h"
+#include <gmock/gmock.h>
+
+#include <map>
+
+#include "backend/attention_rig.h"
 
 namespace tokenmill {
 namespace {
 
 constexpr std::array kFormats = {KvFormat::f32, KvFormat::f16, KvFormat::bf16, KvFormat::mxint8};
-constexpr int kMaxRows = 600;
-constexpr int kVocabulary = 97;
-// This token's value is not finite.
-constexpr TokenId kBrokenToken = kVocabulary;
 
-struct Piece {
-  std::vector<TokenId> tokens;
-  int first_position;
-  std::vector<PageId> pages;
-};
-
-// One attention layer, whose queries, keys and values come from an embedding table.
-class Layer {
- public:
-  Layer(const std::string& name, const CacheSpec& spec, int threads = 2)
-      : rig_(name, threads), backend_(*rig_.backend), shape_(spec.shape) {
-    const int width = (shape_.query_heads + 2 * shape_.kv_heads) * shape_.head_width;
-    Values table = random_values((kVocabulary + 1) * width, 1);
-    table.back() = INFINITY;
-    table_ = backend_.load_matrix({.parts = {matrix_of(table, width)}});
-    frequencies_ = backend_.load_vector(random_values(shape_.head_width / 2, 2, 0.2));
-    if (shape_.query_heads % 2 == 0) gains_ = backend_.load_vector(random_values(head_width(), 3));
-    qkv_ = backend_.make_activations(kMaxRows, width);
-    angles_ = backend_.make_activations(kMaxRows, head_width());
-    out_ = backend_.make_activations(kMaxRows, out_width());
-    cache_ = backend_.make_cache(spec, 200, {kMaxRows, 1024});
-  }
-
-  int head_width() const { return shape_.head_width; }
-  int out_width() const { return shape_.query_heads * head_width(); }
-
-  Values step(const std::vector<Piece>& pieces) {
-    StepPlan plan;
-    for (const Piece& piece : pieces) {
-      plan.sequences.push_back({.first_row = static_cast<int>(plan.tokens.size()),
-                                .row_count = static_cast<int>(piece.tokens.size()),
-                                .first_position = piece.first_position,
-                                .table_offset = static_cast<int>(plan.page_tables.size())});
-      plan.tokens.insert(plan.tokens.end(), piece.tokens.begin(), piece.tokens.end());
-      plan.page_tables.insert(plan.page_tables.end(), piece.pages.begin(), piece.pages.end());
-    }
-    backend_.begin_step(plan, *cache_);
-    backend_.embed(*table_, *qkv_);
-    backend_.rotary_angles(*frequencies_, 1.1F, *angles_);
-    const Norm norm{gains_.get(), 1e-6F};
-    backend_.attend(*qkv_, *angles_, {1, 1 / std::sqrt(1.0F * head_width()), norm, norm}, *out_);
-    return rig_.read(*out_);
-  }
-
- private:
-  BackendRig rig_;
-  Backend& backend_;
-  CacheShape shape_;
-  std::unique_ptr<Matrix> table_;
-  std::unique_ptr<Vector> frequencies_, gains_;
-  std::unique_ptr<Activations> qkv_, angles_, out_;
-  std::unique_ptr<KvCache> cache_;
-};
-
-Piece random_sequence(int length, int seed) {
-  std::mt19937 random(seed);
-  Piece piece{std::vector<TokenId>(length), 0, std::vector<PageId>(divide_up(length, 16))};
-  for (TokenId& token : piece.tokens) token = random() % kVocabulary;
-  std::iota(piece.pages.begin(), piece.pages.end(), 0);
-  std::ranges::shuffle(piece.pages, random);
-  return piece;
+CacheShape with_window(CacheShape shape, int window) {
+  shape.windows.assign(shape.layers, 0);
+  shape.windows.back() = window;
+  return shape;
 }
 
-Piece slice(const Piece& whole, int first, int end) {
-  return {{whole.tokens.begin() + first, whole.tokens.begin() + end}, first, whole.pages};
+CacheShape latent(int heads, int latent_width, int rotary_width) {
+  return {.layers = 2,
+          .query_heads = heads,
+          .kv_heads = 1,
+          .head_width = latent_width + rotary_width,
+          .latent_width = latent_width};
+}
+
+struct Case {
+  std::string name;
+  CacheShape shape;
+  int length;
+  LayerStyle style;
+  bool bidirectional = false;
+
+  Values run(const std::string& backend, KvFormat format) const {
+    return AttentionRig(backend, {shape, format, 16, bidirectional}, 2, style)
+        .step({random_sequence(length, 1)});
+  }
+};
+
+const std::vector<Case> kCases = {
+    {"two segments", {2, 3, 1, 32}, 270},
+    {"head norms", {2, 4, 2, 64}, 70},
+    {"narrow", {2, 2, 2, 24}, 40},
+    {"key outliers", {2, 7, 1, 80, {1}}, 20},
+    {"wide", {2, 1, 1, 256}, 20},
+    {"window", with_window({2, 1, 1, 32}, 21), 290},
+    {"soft cap", {2, 2, 1, 32}, 30, {.soft_cap = 1.5}},
+    {"partial rotary", {2, 2, 1, 96}, 20, {72}},
+    {"neighbours", {2, 1, 1, 72}, 20, {36, RotaryPairs::neighbours}},
+    {"no rotary", {2, 1, 1, 33}, 20, {0}},
+    {"bidirectional", {1, 1, 1, 32}, 260, {}, true},
+    {"latent", latent(2, 512, 64), 20, {.pairs = RotaryPairs::neighbours}},
+    {"narrow latent, two teams", latent(50, 24, 8), 20},
+};
+
+// The slow part of the test, so that every instruction set shares it.
+const Values& reference_of(const Case& test, KvFormat format) {
+  static std::map<std::pair<std::string, KvFormat>, Values> known;
+  Values& values = known[{test.name, format}];
+  if (values.empty()) values = test.run(kReference, format);
+  return values;
 }
 
 using Attention = EveryIsa;
@@ -82,44 +65,38 @@ using Attention = EveryIsa;
 // The reference rounds keys and values too, but not queries or probabilities, and it rounds
 // mxint8 keys without spreading them first.
 TEST_P(Attention, MatchesTheReference) {
-  const std::vector<std::pair<CacheShape, int>> cases = {{{2, 3, 1, 32}, 270},
-                                                         {{2, 4, 2, 64}, 70},
-                                                         {{2, 2, 2, 24}, 40},
-                                                         {{2, 7, 1, 80, {1}}, 20},
-                                                         {{2, 1, 1, 256}, 20}};
   constexpr std::array kTolerances = {1e-5, 5e-4, 0.02, 0.08};
   for (const KvFormat format : kFormats) {
-    for (const auto& [shape, length] : cases) {
-      const Piece sequence = random_sequence(length, 1);
-      Layer layer(GetParam(), {shape, format});
-      EXPECT_LT(
-          worst_row_error(layer.step({sequence}),
-                          Layer(kReference, {shape, format}).step({sequence}), layer.out_width()),
-          kTolerances[static_cast<int>(format)])
-          << name_of(format) << ", width " << shape.head_width;
+    for (const Case& test : kCases) {
+      EXPECT_LT(worst_row_error(test.run(GetParam(), format), reference_of(test, format),
+                                test.shape.query_heads * test.shape.value_width()),
+                kTolerances[static_cast<int>(format)])
+          << test.name << " in " << name_of(format);
     }
   }
 }
 
 TEST_P(Attention, ChunksPagesAndThreadsChangeNoBit) {
-  const CacheShape shape{2, 2, 1, 32};
   const Piece sequence = random_sequence(560, 2);
   std::mt19937 random(3);
-  for (const KvFormat format : kFormats) {
-    const Values wanted = Layer(GetParam(), {shape, format}, 1).step({sequence});
-    Layer layer(GetParam(), {shape, format, 48}, 3);
-    for (int first = 0, end = 0; first < 560; first = end) {
-      end = std::min<int>(560, first + 1 + random() % (random() % 2 == 0 ? 3 : 50));
-      const int width = layer.out_width();
-      ASSERT_TRUE(same_bits(layer.step({slice(sequence, first, end)}),
-                            std::span(wanted).subspan(first * width, (end - first) * width)))
-          << name_of(format) << ", positions " << first << " to " << end;
+  for (const CacheShape& shape : {CacheShape{2, 2, 1, 32}, with_window({2, 1, 1, 32}, 5),
+                                  with_window({2, 1, 1, 32}, 270), latent(1, 32, 8)}) {
+    for (const KvFormat format : kFormats) {
+      const Values wanted = AttentionRig(GetParam(), {shape, format}, 1).step({sequence});
+      AttentionRig layer(GetParam(), {shape, format, 48}, 3);
+      for (int first = 0, end = 0; first < 560; first = end) {
+        end = std::min<int>(560, first + 1 + random() % (random() % 2 == 0 ? 3 : 70));
+        const int width = layer.out_width();
+        ASSERT_TRUE(same_bits(layer.step({slice(sequence, first, end)}),
+                              std::span(wanted).subspan(first * width, (end - first) * width)))
+            << name_of(format) << ", window " << shape.window(1) << ", positions " << first
+            << " to " << end;
+      }
     }
   }
 }
 
-TEST_P(Attention, SharedPagesChangeNoBit) {
-  const CacheShape shape{2, 1, 1, 32};
+void expect_sharing_changes_no_bit(const std::string& isa, const CacheSpec& spec) {
   const Piece trunk = random_sequence(530, 4);
   // Branches leave the trunk after no, one or two whole segments, and go on in pages of their own.
   std::vector<Piece> branches;
@@ -131,39 +108,104 @@ TEST_P(Attention, SharedPagesChangeNoBit) {
     branch.pages.push_back(100 + index);
     branches.push_back(branch);
   }
-  for (const KvFormat format : {KvFormat::bf16, KvFormat::mxint8}) {
-    Layer alone(GetParam(), {shape, format}, 1);
-    alone.step({trunk});
-    Values wanted;
-    for (const Piece& branch : branches) {
-      std::ranges::copy(alone.step({branch}), std::back_inserter(wanted));
-    }
-    EXPECT_TRUE(same_bits(alone.step(branches), wanted));
-
-    // Here the end of the trunk is written in the same step that reads it.
-    Layer together(GetParam(), {shape, format}, 3);
-    together.step({slice(trunk, 0, 500)});
-    std::vector<Piece> pieces = branches;
-    pieces.push_back(slice(trunk, 500, 530));
-    EXPECT_TRUE(
-        same_bits(std::span<const float>(together.step(pieces)).first(wanted.size()), wanted));
+  AttentionRig alone(isa, spec, 1);
+  alone.step({trunk});
+  Values wanted;
+  for (const Piece& branch : branches) {
+    std::ranges::copy(alone.step({branch}), std::back_inserter(wanted));
   }
+  EXPECT_TRUE(same_bits(alone.step(branches), wanted));
+
+  // Here the end of the trunk is written in the same step that reads it.
+  AttentionRig together(isa, spec, 3);
+  together.step({slice(trunk, 0, 500)});
+  branches.push_back(slice(trunk, 500, 530));
+  EXPECT_TRUE(
+      same_bits(std::span<const float>(together.step(branches)).first(wanted.size()), wanted));
 }
 
+TEST_P(Attention, SharedPagesChangeNoBit) {
+  const CacheShape shape{2, 1, 1, 32};
+  expect_sharing_changes_no_bit(GetParam(), {shape, KvFormat::bf16});
+  expect_sharing_changes_no_bit(GetParam(), {shape, KvFormat::mxint8});
+  expect_sharing_changes_no_bit(GetParam(), {with_window(shape, 100), KvFormat::mxint8});
+}
+
+TEST_P(Attention, AnEncodersSpansDoNotSeeEachOther) {
+  std::vector<Piece> spans;
+  for (const int length : {1, 17, 1, 15, 260, 16, 3}) {
+    spans.push_back(random_sequence(length, spans.size()));
+  }
+  const CacheSpec spec{{1, 2, 2, 32}, KvFormat::f16, 16, true};
+  AttentionRig alone(GetParam(), spec, 1);
+  Values wanted;
+  for (const Piece& span : spans) std::ranges::copy(alone.step({span}), std::back_inserter(wanted));
+  EXPECT_TRUE(same_bits(AttentionRig(GetParam(), spec, 3).step(spans), wanted));
+}
+
+void expect_a_copy_goes_its_own_way(const std::string& backend) {
+  const CacheSpec spec{{2, 2, 1, 32}, KvFormat::mxint8};
+  const Piece first = random_sequence(30, 6);
+  Piece second = first;
+  second.tokens[25] = (first.tokens[25] + 1) % kVocabulary;
+  second.pages[1] = 50;
+  AttentionRig alone(backend, spec);
+  Values wanted;
+  for (const Piece& whole : {first, second}) {
+    const Values rows = alone.step({whole});
+    wanted.insert(wanted.end(), rows.end() - 5 * alone.out_width(), rows.end());
+  }
+  AttentionRig layer(backend, spec);
+  layer.step({slice(first, 0, 25)});
+  const PageCopy copy{first.pages[1], second.pages[1]};
+  EXPECT_TRUE(same_bits(layer.step({slice(first, 25, 30), slice(second, 25, 30)}, {copy}), wanted));
+}
+
+TEST_P(Attention, ACopiedPageGoesItsOwnWay) { expect_a_copy_goes_its_own_way(GetParam()); }
+TEST(ReferenceAttention, ACopiedPageGoesItsOwnWay) { expect_a_copy_goes_its_own_way(kReference); }
+
 TEST_P(Attention, ABrokenTokenSpoilsOnlyThoseWhoSeeIt) {
-  for (const KvFormat format : kFormats) {
-    Layer layer(GetParam(), {{2, 1, 1, 32}, format});
-    Piece sequence = random_sequence(24, 5);
-    const Values clean = layer.step({sequence});
-    sequence.tokens[21] = kBrokenToken;
-    const Values spoiled = layer.step({sequence});
-    EXPECT_TRUE(same_bits(std::span(spoiled).first(21 * 32), std::span(clean).first(21 * 32)));
-    for (int row = 21; row < 24; ++row)
-      EXPECT_TRUE(std::isnan(spoiled[row * 32])) << name_of(format);
+  for (const CacheShape& shape : {CacheShape{2, 1, 1, 32}, latent(1, 32, 8)}) {
+    for (const KvFormat format : kFormats) {
+      AttentionRig layer(GetParam(), {with_window(shape, 4), format}, 2, {.soft_cap = 30});
+      Piece sequence = random_sequence(28, 5);
+      const Values clean = layer.step({sequence});
+      sequence.tokens[21] = kBrokenToken;
+      const Values spoiled = layer.step({sequence});
+      for (int row = 0; row < 28; ++row) {
+        const std::span<const float> got = std::span(spoiled).subspan(row * 32, 32);
+        const bool sees_it = row >= 21 && row < 25;
+        EXPECT_TRUE(sees_it ? std::isnan(got[0])
+                            : same_bits(got, std::span(clean).subspan(row * 32, 32)))
+            << name_of(format) << ", row " << row;
+      }
+    }
   }
 }
 
 INSTANTIATE_TEST_SUITE_P(Cpu, Attention, testing::ValuesIn(supported_isas()), isa_name);
+
+// Each group's window and size, for a model with a full layer in every `period`.
+std::vector<std::pair<int, int>> groups_of(int layers, int period) {
+  CacheShape shape{.layers = layers};
+  for (int i = 1; i <= layers; ++i) shape.windows.push_back(i % period == 0 ? 0 : 512);
+  std::vector<std::pair<int, int>> groups;
+  for (const CacheGroup& group : cache_groups(shape)) {
+    for (const int layer : group.layers) EXPECT_EQ(shape.window(layer), group.window);
+    groups.emplace_back(group.window, group.layers.size());
+  }
+  return groups;
+}
+
+TEST(CacheGroups, AreFewAndWasteLittle) {
+  using testing::ElementsAre;
+  using testing::Pair;
+  EXPECT_THAT(groups_of(30, 1), ElementsAre(Pair(0, 30)));
+  EXPECT_THAT(groups_of(32, 100), ElementsAre(Pair(512, 32)));
+  EXPECT_THAT(groups_of(25, 2), ElementsAre(Pair(0, 12), Pair(512, 13)));
+  EXPECT_THAT(groups_of(34, 6), ElementsAre(Pair(0, 5), Pair(512, 5), Pair(512, 5), Pair(512, 5),
+                                            Pair(512, 5), Pair(512, 5), Pair(512, 4)));
+}
 
 }  // namespace
 }  // namespace tokenmill

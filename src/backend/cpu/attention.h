@@ -1,6 +1,6 @@
 #pragma once
 
-#include <array>
+#include <vector>
 
 #include "backend/cpu/attention_plan.h"
 #include "backend/cpu/host_handles.h"
@@ -8,6 +8,26 @@
 #include "base/thread_pool.h"
 
 namespace tokenmill::cpu {
+
+// Heads that lie side by side in each row of some activations.
+struct HeadRows {
+  const HostActivations* rows = nullptr;
+  int first_column = 0;
+  int width = 0;
+
+  const float* at(int row, int head) const {
+    return rows == nullptr ? nullptr : rows->row(row) + first_column + head * width;
+  }
+};
+
+// Latent attention has rotary parts and no values.
+struct LayerHeads {
+  HeadRows queries;
+  HeadRows keys;
+  HeadRows values;
+  HeadRows rotary_queries;
+  HeadRows rotary_keys;
+};
 
 // Paged attention: a cache, and the work space to spread each step over the threads.
 class Attention final : public KvCache {
@@ -17,33 +37,33 @@ class Attention final : public KvCache {
 
   void release(PageId page) override { cache_.release(page); }
 
-  size_t scratch_bytes() const { return thread_scratch_.size() + split_states_.size(); }
+  const CacheShape& shape() const { return cache_.spec().shape; }
+  size_t scratch_bytes() const;
   void begin_step(const StepPlan& plan);
   void poison(const StepPlan& plan);
 
-  void run(const HostActivations& qkv, const HostActivations& angles, const AttentionSpec& spec,
-           HostActivations& out);
+  void run(const LayerHeads& heads, const AttentionSpec& spec, HostActivations& out);
 
  private:
-  struct LayerStep;
-  struct Scratch;
-  using Blocks = std::array<const std::byte*, kSegmentBlocks>;
+  class LayerRun;
 
-  void write_block(const LayerStep& step, const AttentionPlan::BlockWrite& write, int head) const;
-  void run_task(const LayerStep& step, const AttentionPlan::Task& task, int head,
-                const Scratch& scratch) const;
-  void merge_segments(const LayerStep& step, const AttentionPlan::Bundle& bundle, int head) const;
-  void finish_row(const LayerStep& step, const AttentionPlan::Bundle& bundle, int head, int row,
-                  const SoftmaxState& state) const;
+  // One thread's. All but the last have an entry for each query row of a bundle.
+  struct Scratch {
+    SoftmaxState* states;
+    std::byte* queries;
+    RowReach* reaches;
+    std::byte* latent_values;
+  };
 
-  Blocks blocks_of(const AttentionPlan::Token& token, int segment, int layer, int head) const;
-  SoftmaxState* split_states(const AttentionPlan::Bundle& bundle, int head, int segment) const;
+  size_t latent_value_bytes() const;
+  size_t scratch_per_thread() const;
   Scratch scratch_of(int thread) const;
 
   ThreadPool& pool_;
   const AttentionKernels& kernels_;
   PagedCache cache_;
-  AttentionPlan plan_;
+  AttentionSizes sizes_;
+  std::vector<AttentionPlan> plans_;  // One for each cache group.
   MemoryRegion thread_scratch_;
   MemoryRegion split_states_;
 };

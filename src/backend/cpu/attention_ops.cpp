@@ -1,5 +1,6 @@
 #include "backend/cpu/attention_ops.h"
 
+#include <algorithm>
 #include <cmath>
 #include <vector>
 
@@ -7,6 +8,14 @@
 
 namespace tokenmill::cpu {
 namespace {
+
+RotaryPosition rotary_position_of(const StepPlan& plan, int row) {
+  if (!plan.rotary_positions.empty()) return plan.rotary_positions[row];
+  const SequenceSpan& span =
+      *std::prev(std::ranges::upper_bound(plan.sequences, row, {}, &SequenceSpan::first_row));
+  const int position = span.first_position + row - span.first_row;
+  return {position, position, position};
+}
 
 class CpuAttentionOps final : public AttentionOps {
  public:
@@ -35,27 +44,65 @@ class CpuAttentionOps final : public AttentionOps {
     if (poisons_) attention_->poison(plan);
   }
 
-  void rotary_angles(const Vector& frequencies, float scale, Activations& out) override {
-    const std::vector<float>& rates = static_cast<const HostVector&>(frequencies).values;
-    start_writing(out).set_shape(std::ssize(plan_->tokens), 2 * std::ssize(rates));
-    for (const SequenceSpan& span : plan_->sequences) {
-      pool_.parallel_for(span.row_count, [&](int offset, int) {
-        float* row = host(out).row(span.first_row + offset);
-        for (size_t i = 0; i < rates.size(); ++i) {
-          const float angle = static_cast<float>(span.first_position + offset) * rates[i];
-          row[i] = std::cos(angle) * scale;
-          row[rates.size() + i] = std::sin(angle) * scale;
-        }
-      });
-    }
+  void rotary_angles(const RotarySpec& spec, Activations& out) override {
+    const std::vector<float>& rates = static_cast<const HostVector&>(*spec.frequencies).values;
+    const int pairs = std::ssize(rates);
+    start_writing(out).set_shape(std::ssize(plan_->tokens), 2 * pairs);
+    pool_.parallel_for(std::ssize(plan_->tokens), [&](int row, int) {
+      const RotaryPosition position = rotary_position_of(*plan_, row);
+      float* angles = host(out).row(row);
+      for (int i = 0; i < pairs; ++i) {
+        const float angle = static_cast<float>(position[spec.axis_of(i)]) * rates[i];
+        angles[i] = std::cos(angle) * spec.scale;
+        angles[pairs + i] = std::sin(angle) * spec.scale;
+      }
+    });
   }
 
-  void attend(const Activations& qkv, const Activations& angles, const AttentionSpec& spec,
-              Activations& out) override {
-    attention_->run(host(qkv), host(angles), spec, start_writing(out));
+  void attend(const Activations& qkv, const AttentionSpec& spec, Activations& out) override {
+    const CacheShape& shape = attention_->shape();
+    const int width = shape.head_width;
+    check(shape.latent_width == 0, "a cache with values");
+    check_rows(qkv, (shape.query_heads + 2 * shape.kv_heads) * width);
+    const int keys = shape.query_heads * width;
+    run({.queries = {&host(qkv), 0, width},
+         .keys = {&host(qkv), keys, width},
+         .values = {&host(qkv), keys + shape.kv_heads * width, width}},
+        spec, out);
+  }
+
+  void attend_latent(const LatentRows& in, const AttentionSpec& spec, Activations& out) override {
+    const CacheShape& shape = attention_->shape();
+    const int latent = shape.latent_width;
+    const int rotary = shape.head_width - latent;
+    check(latent > 0 && spec.angles != nullptr, "a latent cache, and angles");
+    check_rows(in.latent_queries, shape.query_heads * latent);
+    check_rows(in.rotary_queries, shape.query_heads * rotary);
+    check_rows(in.keys, shape.head_width);
+    check_rows(*spec.angles, rotary);
+    run({.queries = {&host(in.latent_queries), 0, latent},
+         .keys = {&host(in.keys), 0, latent},
+         .rotary_queries = {&host(in.rotary_queries), 0, rotary},
+         .rotary_keys = {&host(in.keys), latent, rotary}},
+        spec, out);
   }
 
  private:
+  void check_rows(const Activations& in, int width) const {
+    check(host(in).rows() == std::ssize(plan_->tokens) && host(in).width() == width,
+          "attention inputs that match the plan and the cache");
+  }
+
+  void run(const LayerHeads& heads, const AttentionSpec& spec, Activations& out) {
+    const CacheShape& shape = attention_->shape();
+    if (spec.angles != nullptr) {
+      check_rows(*spec.angles, std::min(host(*spec.angles).width(), shape.head_width));
+    }
+    start_writing(out).set_shape(std::ssize(plan_->tokens),
+                                 shape.query_heads * shape.value_width());
+    attention_->run(heads, spec, host(out));
+  }
+
   ThreadPool& pool_;
   const KernelSet& kernels_;
   bool poisons_;

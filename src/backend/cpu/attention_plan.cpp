@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <limits>
-#include <span>
 
-#include "backend/cpu/kernels/kernels.h"
 #include "base/rounding.h"
 
 namespace tokenmill::cpu {
@@ -15,80 +13,88 @@ constexpr int kBundleRows = 48;
 constexpr int kTasksPerThread = 6;
 constexpr int kSplitStatesPerThread = 1024;
 
+int largest_divisor(int value, int limit) {
+  int divisor = std::min(value, limit);
+  while (value % divisor != 0) --divisor;
+  return divisor;
+}
+
 }  // namespace
 
-AttentionPlan::AttentionPlan(const CacheSpec& spec, const StepLimits& limits, int threads)
-    : group_heads(spec.shape.query_heads / spec.shape.kv_heads),
-      max_bundle_rows(round_up(kBundleRows, group_heads)),
-      max_split_states(threads * kSplitStatesPerThread),
-      kv_heads_(spec.shape.kv_heads),
-      page_tokens_(spec.page_tokens),
-      wanted_tasks_(threads > 1 ? threads * kTasksPerThread : 1) {
+AttentionSizes::AttentionSizes(const CacheShape& shape, int threads)
+    : team_heads(largest_divisor(shape.query_heads / shape.kv_heads, kBundleRows)),
+      teams(shape.query_heads / team_heads),
+      teams_per_kv_head(teams / shape.kv_heads),
+      max_bundle_rows(round_up(kBundleRows, team_heads)),
+      max_split_states(threads > 1 ? threads * kSplitStatesPerThread : 0),
+      wanted_tasks(threads > 1 ? threads * kTasksPerThread : 1) {}
+
+AttentionPlan::AttentionPlan(const AttentionSizes& sizes, const StepLimits& limits)
+    : sizes_(sizes) {
   writes.reserve(limits.rows);
   tokens.reserve(limits.rows);
   bundles.reserve(limits.rows);
-  tasks.reserve(std::max(limits.rows, max_split_states));
-  sorted_spans_.reserve(limits.rows);
+  tasks.reserve(std::max(limits.rows, sizes.max_split_states));
+  sequences_.reserve(limits.rows);
 }
 
-void AttentionPlan::build(const StepPlan& plan) {
-  list_writes(plan);
-  order_tokens(plan);
-  form_bundles(max_bundle_rows / group_heads);
+void AttentionPlan::build(const StepPlan& plan, const PagedCache& cache, int group) {
+  sequences_.clear();
+  for (int i = 0; i < std::ssize(plan.sequences); ++i) {
+    sequences_.push_back({&plan.sequences[i], cache.table(plan, i, group)});
+  }
+  list_writes();
+  order_tokens(cache.spec(), cache.layout().groups[group].window);
+  form_bundles();
   list_tasks();
 }
 
-void AttentionPlan::list_writes(const StepPlan& plan) {
+void AttentionPlan::list_writes() {
   writes.clear();
-  for (const SequenceSpan& span : plan.sequences) {
-    for (int done = 0; done < span.row_count; done += writes.back().rows) {
-      const int position = span.first_position + done;
+  for (const auto& [span, table] : sequences_) {
+    for (int done = 0; done < span->row_count; done += writes.back().rows) {
+      const int position = span->first_position + done;
       writes.push_back(
-          {.table = &plan.page_tables[span.table_offset],
-           .first_row = span.first_row + done,
+          {.table = table.data(),
+           .first_row = span->first_row + done,
            .first_position = position,
-           .rows = std::min(span.row_count - done, kBlockPositions - position % kBlockPositions)});
+           .rows = std::min(span->row_count - done, kBlockPositions - position % kBlockPositions)});
     }
   }
 }
 
-void AttentionPlan::order_tokens(const StepPlan& plan) {
-  const auto table_of = [&](const SequenceSpan* span) {
-    return std::span(plan.page_tables)
-        .subspan(span->table_offset,
-                 divide_up(span->first_position + span->row_count, page_tokens_));
-  };
-  sorted_spans_.clear();
-  for (const SequenceSpan& span : plan.sequences) sorted_spans_.push_back(&span);
-  std::ranges::sort(sorted_spans_, [&](const SequenceSpan* a, const SequenceSpan* b) {
-    return std::ranges::lexicographical_compare(table_of(a), table_of(b));
-  });
-
+void AttentionPlan::order_tokens(const CacheSpec& spec, int window) {
+  std::ranges::sort(sequences_, std::ranges::lexicographical_compare, &Sequence::table);
   tokens.clear();
   std::span<const PageId> previous;
-  for (const SequenceSpan* span : sorted_spans_) {
-    const std::span<const PageId> table = table_of(span);
+  for (const auto& [span, table] : sequences_) {
     const auto common_pages = std::ranges::mismatch(table, previous).in1 - table.begin();
-    const int shared = static_cast<int>(common_pages) * page_tokens_ / kSegmentPositions;
+    int shared = static_cast<int>(common_pages) * spec.page_tokens / kSegmentPositions;
+    // Tables also agree where both have freed their pages.
+    if (shared * kSegmentPositions <= first_visible(span->first_position, window)) shared = 0;
     for (int i = 0; i < span->row_count; ++i) {
-      tokens.push_back({.table = table.data(),
+      const int position = span->first_position + i;
+      tokens.push_back({.reach = {table.data(), first_visible(position, window),
+                                  spec.bidirectional ? span->row_count : position + 1},
                         .row = span->first_row + i,
-                        .position = span->first_position + i,
                         .shared_segments = i == 0 ? shared : std::numeric_limits<int>::max()});
     }
     previous = table;
   }
 }
 
-void AttentionPlan::form_bundles(int max_tokens) {
+void AttentionPlan::form_bundles() {
+  const int max_tokens = sizes_.max_bundle_rows / sizes_.team_heads;
   bundles.clear();
   for (int i = 0; i < std::ssize(tokens); ++i) {
+    const Reach& reach = tokens[i].reach;
     if (tokens[i].shared_segments == 0 || bundles.back().tokens == max_tokens) {
-      bundles.push_back({.first_token = i});
+      bundles.push_back({.first_token = i, .first_segment = reach.first_segment()});
     }
     Bundle& bundle = bundles.back();
     ++bundle.tokens;
-    bundle.segments = std::max(bundle.segments, tokens[i].position / kSegmentPositions + 1);
+    bundle.first_segment = std::min(bundle.first_segment, reach.first_segment());
+    bundle.end_segment = std::max(bundle.end_segment, reach.end_segment());
   }
 }
 
@@ -96,20 +102,41 @@ void AttentionPlan::list_tasks() {
   int64_t states = 0;
   int segments = 0;
   for (Bundle& bundle : bundles) {
-    bundle.first_state = static_cast<int>(std::min<int64_t>(states, max_split_states));
-    states += int64_t{kv_heads_} * bundle.segments * bundle.tokens * group_heads;
-    segments += bundle.segments;
+    bundle.first_state = static_cast<int>(std::min<int64_t>(states, sizes_.max_split_states));
+    states += int64_t{sizes_.teams} * bundle.segments() * bundle.tokens * sizes_.team_heads;
+    segments += bundle.segments();
   }
-  splits_segments = std::ssize(bundles) * kv_heads_ < wanted_tasks_ &&
-                    segments > std::ssize(bundles) && states <= max_split_states;
-  const int stride = splits_segments ? std::max(1, segments * kv_heads_ / wanted_tasks_) : segments;
+  splits_segments = std::ssize(bundles) * sizes_.teams < sizes_.wanted_tasks &&
+                    segments > std::ssize(bundles) && states <= sizes_.max_split_states;
+  const int stride =
+      splits_segments ? std::max(1, segments * sizes_.teams / sizes_.wanted_tasks) : segments;
 
   tasks.clear();
   for (int b = 0; b < std::ssize(bundles); ++b) {
-    for (int first = 0; first < bundles[b].segments; first += stride) {
-      tasks.push_back({b, first, std::min(first + stride, bundles[b].segments)});
+    for (int first = bundles[b].first_segment; first < bundles[b].end_segment; first += stride) {
+      tasks.push_back({b, first, std::min(first + stride, bundles[b].end_segment)});
     }
   }
+}
+
+std::optional<AttentionPlan::Pass> AttentionPlan::find_pass(const Task& task, int segment,
+                                                            int first_token) const {
+  const std::span<const Token> members = tokens_of(bundles[task.bundle]);
+  const int count = std::ssize(members);
+  for (; segment < task.end_segment; ++segment, first_token = 0) {
+    while (first_token < count && !members[first_token].reach.touches(segment)) ++first_token;
+    if (first_token == count) continue;
+
+    Pass pass{segment, first_token, first_token + 1, members[first_token].reach};
+    for (; pass.end_token < count; ++pass.end_token) {
+      const Token& token = members[pass.end_token];
+      if (token.shared_segments <= segment || !token.reach.touches(segment)) break;
+      pass.reach.first = std::min(pass.reach.first, token.reach.first);
+      pass.reach.end = std::max(pass.reach.end, token.reach.end);
+    }
+    return pass;
+  }
+  return std::nullopt;
 }
 
 }  // namespace tokenmill::cpu

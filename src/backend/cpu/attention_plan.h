@@ -1,12 +1,28 @@
 #pragma once
 
+#include <optional>
+#include <span>
 #include <vector>
 
-#include "backend/backend.h"
+#include "backend/cpu/paged_cache.h"
 
 namespace tokenmill::cpu {
 
-// How a step's attention is shared out. It is made once and serves every layer and key head.
+// How query heads and rows are shared out, which no step changes.
+struct AttentionSizes {
+  AttentionSizes(const CacheShape& shape, int threads);
+
+  // A team is the query heads that read one key head together: all of them, unless they are many.
+  int team_heads;
+  int teams;
+  int teams_per_kv_head;
+  int max_bundle_rows;  // Query rows: tokens times team_heads.
+  int max_split_states;
+  int wanted_tasks;
+};
+
+// How a step's attention is shared out. It is made once for each cache group, and serves all its
+// layers and teams.
 struct AttentionPlan {
   // Rows that fall in one cache block, which one thread writes.
   struct BlockWrite {
@@ -16,11 +32,23 @@ struct AttentionPlan {
     int rows;
   };
 
+  // The positions [first, end) of a sequence.
+  struct Reach {
+    const PageId* table;
+    int first;
+    int end;
+
+    int first_segment() const { return first / kSegmentPositions; }
+    int end_segment() const { return (end - 1) / kSegmentPositions + 1; }
+    bool touches(int segment) const {
+      return segment >= first_segment() && segment < end_segment();
+    }
+  };
+
   // Tokens are ordered so that those with common pages are neighbours.
   struct Token {
-    const PageId* table;
+    Reach reach;
     int row;
-    int position;
     int shared_segments;  // How many it has in common with the token before it.
   };
 
@@ -28,10 +56,13 @@ struct AttentionPlan {
   struct Bundle {
     int first_token;
     int tokens;
-    int segments;
+    int first_segment;
+    int end_segment;
     // With too few bundles for the threads, segments are shared out as well. Each leaves its
-    // states, as [key head][segment][query row] from this index, to be merged afterwards.
+    // states, as [team][segment][query row] from this index, to be merged afterwards.
     int first_state;
+
+    int segments() const { return end_segment - first_segment; }
   };
 
   struct Task {
@@ -40,13 +71,27 @@ struct AttentionPlan {
     int end_segment;
   };
 
-  AttentionPlan(const CacheSpec& spec, const StepLimits& limits, int threads);
+  // A run of a bundle's tokens that reach a segment through the same pages.
+  struct Pass {
+    int segment;
+    int first_token;
+    int end_token;
+    Reach reach;  // Of them all.
+  };
 
-  void build(const StepPlan& plan);
+  AttentionPlan(const AttentionSizes& sizes, const StepLimits& limits);
 
-  int group_heads;      // Query heads for each key head.
-  int max_bundle_rows;  // Query rows: tokens times group_heads.
-  int max_split_states;
+  void build(const StepPlan& plan, const PagedCache& cache, int group);
+
+  std::span<const Token> tokens_of(const Bundle& bundle) const {
+    return std::span(tokens).subspan(bundle.first_token, bundle.tokens);
+  }
+  std::optional<Pass> first_pass(const Task& task) const {
+    return find_pass(task, task.first_segment, 0);
+  }
+  std::optional<Pass> pass_after(const Task& task, const Pass& pass) const {
+    return find_pass(task, pass.segment, pass.end_token);
+  }
 
   std::vector<BlockWrite> writes;
   std::vector<Token> tokens;
@@ -55,15 +100,19 @@ struct AttentionPlan {
   bool splits_segments = false;
 
  private:
-  void list_writes(const StepPlan& plan);
-  void order_tokens(const StepPlan& plan);
-  void form_bundles(int max_tokens);
-  void list_tasks();
+  struct Sequence {
+    const SequenceSpan* span;
+    std::span<const PageId> table;
+  };
 
-  int kv_heads_;
-  int page_tokens_;
-  int wanted_tasks_;
-  std::vector<const SequenceSpan*> sorted_spans_;
+  void list_writes();
+  void order_tokens(const CacheSpec& spec, int window);
+  void form_bundles();
+  void list_tasks();
+  std::optional<Pass> find_pass(const Task& task, int segment, int first_token) const;
+
+  AttentionSizes sizes_;
+  std::vector<Sequence> sequences_;
 };
 
 }  // namespace tokenmill::cpu

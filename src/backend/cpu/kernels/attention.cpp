@@ -22,10 +22,12 @@ struct Mxint8Weights {};
 struct RowTile {
   const BlockLayout& layout;
   const std::byte* const* blocks;
+  const std::byte* const* values;       // Each block's value codes.
   const std::byte* const* next_blocks;  // Null unless this tile is the one that prefetches.
   const std::byte* queries;
-  const int* lengths;
-  int positions;  // The longest length, in whole groups.
+  const RowReach* reaches;
+  int first;  // The positions that any row sees, in whole groups.
+  int end;
   float (*scores)[kSegmentPositions];
 };
 
@@ -81,7 +83,7 @@ template <class Weights, int Rows>
 [[gnu::noinline]] void score_keys(const RowTile tile) {
   const BlockLayout& layout = tile.layout;
   const int value_lines = static_cast<int>((layout.bytes - layout.values) / kCacheLine);
-  for (int position = 0; position < tile.positions; position += kPanelOutputs) {
+  for (int position = tile.first; position < tile.end; position += kPanelOutputs) {
     if (tile.next_blocks != nullptr) {
       for (int i = 0; i < kPanelOutputs; i += kBlockPositions) {
         prefetch(lane_of(tile, position + i, layout.values, 0), value_lines);
@@ -89,7 +91,7 @@ template <class Weights, int Rows>
     }
     Tile<Rows> totals;
     for_each_in_tile<Rows>([&](int row, int column) { totals[row][column] = Floats{}; });
-    for (int b = 0; b < layout.channel_blocks; ++b) {
+    for (int b = 0; b < layout.key_blocks; ++b) {
       add_key_block<Weights>(totals, tile, position, b);
     }
     for_each_in_tile<Rows>([&](int row, int column) {
@@ -98,29 +100,58 @@ template <class Weights, int Rows>
   }
 }
 
+// score = cap * tanh(score / cap), in base 2.
+void cap_scores(const RowTile& tile, int rows, float soft_cap) {
+  const float cap = soft_cap * kLog2E;
+  const float rate = 2 / soft_cap;
+  for (int row = 0; row < rows; ++row) {
+    for (int i = tile.first; i < tile.end; i += kLanes) {
+      const Floats power = exp2(min(splat(64.0F), load(tile.scores[row] + i) * rate));
+      store(tile.scores[row] + i, cap * (power - 1) / (power + 1));
+    }
+  }
+}
+
+TOKENMILL_INLINE void mask_unseen(const RowTile& tile, int row) {
+  const Floats masked = splat(-__builtin_inff());
+  const RowReach reach = tile.reaches[row];
+  float* scores = tile.scores[row];
+  for (int i = tile.first; i < reach.first; i += kLanes) {
+    store(scores + i, lane_indices() >= reach.first - i ? load(scores + i) : masked);
+  }
+  for (int i = reach.end / kLanes * kLanes; i < tile.end; i += kLanes) {
+    store(scores + i, lane_indices() < reach.end - i ? load(scores + i) : masked);
+  }
+}
+
 // Turns a row's scores into weights relative to the largest.
 template <Accuracy Kind>
-TOKENMILL_INLINE void exponentiate(float* scores, int length, int positions, SoftmaxState& state) {
-  const Floats masked = splat(-__builtin_inff());
-  for (int i = length / kLanes * kLanes; i < positions; i += kLanes) {
-    store(scores + i, lane_indices() < length - i ? load(scores + i) : masked);
-  }
-  Floats even_max = masked;
-  Floats odd_max = masked;
-  for (int i = 0; i < positions; i += 2 * kLanes) {
+TOKENMILL_INLINE void exponentiate(const RowTile& tile, int row, SoftmaxState& state) {
+  mask_unseen(tile, row);
+  float* scores = tile.scores[row];
+  Floats even_max = splat(-__builtin_inff());
+  Floats odd_max = even_max;
+  for (int i = tile.first; i < tile.end; i += 2 * kLanes) {
     even_max = max(load(scores + i), even_max);
     odd_max = max(load(scores + i + kLanes), odd_max);
   }
   const Floats largest = reduce_max(max(even_max, odd_max));
   Floats sum = {};
-  TOKENMILL_UNROLL_PARTLY
-  for (int i = 0; i < positions; i += kLanes) {
-    const Floats weights = exp2<Kind>(load(scores + i) - largest);
-    store(scores + i, weights);
-    sum += weights;
+  for (int first = tile.first; first < tile.end; first += kGroupPositions) {
+    TOKENMILL_UNROLL_PARTLY
+    for (int i = 0; i < kGroupPositions; i += kLanes) {
+      const Floats weights = exp2<Kind>(load(scores + first + i) - largest);
+      store(scores + first + i, weights);
+      sum += weights;
+    }
   }
   state.max_score = largest[0];
   state.weight_sum = reduce_sum(sum)[0];
+}
+
+template <Accuracy Kind>
+[[gnu::noinline]] void exponentiate_rows(const RowTile tile, int rows, SoftmaxState* states) {
+  for (int row = 0; row < rows; ++row) exponentiate<Kind>(tile, row, states[row]);
 }
 
 // While a block's values are read, a share of the next segment's keys is fetched.
@@ -146,21 +177,21 @@ template <class Weights, int Rows>
   using Value = typename Weights::Inputs::Value;
   constexpr int kBlockBytes = kBlockCodes / Weights::kStepInputs * Weights::kLaneBytes;
   alignas(kCacheLine) Value weights[Rows][kSegmentPositions];
+  exponentiate_rows<Accuracy::full>(tile, Rows, states);
   for (int row = 0; row < Rows; ++row) {
-    exponentiate<Accuracy::full>(tile.scores[row], tile.lengths[row], tile.positions, states[row]);
-    for (int i = 0; i < tile.positions; i += kLanes) {
+    for (int i = tile.first; i < tile.end; i += kLanes) {
       Weights::Inputs::put(weights[row] + i, load(tile.scores[row] + i));
     }
   }
   const BlockLayout& layout = tile.layout;
-  for (int channel = 0; channel < layout.channel_blocks * kBlockValues; channel += kPanelOutputs) {
-    const size_t offset = layout.values + channel / kBlockValues * kBlockBytes +
-                          channel % kBlockValues * Weights::kLaneBytes;
+  for (int channel = 0; channel < layout.value_blocks * kBlockValues; channel += kPanelOutputs) {
+    const size_t offset =
+        channel / kBlockValues * kBlockBytes + channel % kBlockValues * Weights::kLaneBytes;
     Tile<Rows> totals;
     for_each_in_tile<Rows>([&](int row, int column) { totals[row][column] = Floats{}; });
-    for (int block = 0; block < tile.positions / kBlockPositions; ++block) {
+    for (int block = tile.first / kBlockPositions; block < tile.end / kBlockPositions; ++block) {
       prefetch_next_keys(tile, block, channel);
-      const std::byte* values = tile.blocks[block] + offset;
+      const std::byte* values = tile.values[block] + offset;
       add_floats<Weights, kBlockPositions, kBlockValues, kSegmentPositions>(
           totals, {values, values + kLanes * Weights::kLaneBytes},
           weights[0] + block * kBlockPositions);
@@ -177,7 +208,7 @@ struct ByteWeights {
 
 void round_weights(const RowTile& tile, int rows, int channel_block, ByteWeights& rounded) {
   const size_t scales_offset = tile.layout.value_scales + channel_block * kBlockPositions;
-  for (int first = 0; first < tile.positions; first += kGroupPositions) {
+  for (int first = tile.first; first < tile.end; first += kGroupPositions) {
     Floats value_scales[kGroupVectors];
     TOKENMILL_UNROLL
     for (int i = 0; i < kGroupVectors; ++i) {
@@ -207,13 +238,12 @@ void round_weights(const RowTile& tile, int rows, int channel_block, ByteWeights
 template <int Rows>
 TOKENMILL_INLINE void add_value_group(Tile<Rows>& totals, const RowTile& tile,
                                       const ByteWeights& weights, int group, int channel) {
-  const size_t offset =
-      tile.layout.values + channel / kBlockValues * kBlockCodes + channel % kBlockValues * 4;
+  const size_t offset = channel / kBlockValues * kBlockCodes + channel % kBlockValues * 4;
   Ints sums[Rows][kColumns];
   for_each_in_tile<Rows>([&](int row, int column) { sums[row][column] = Ints{}; });
   for (int block = group * kGroupBlocks; block < (group + 1) * kGroupBlocks; ++block) {
     prefetch_next_keys(tile, block, channel);
-    const std::byte* values = tile.blocks[block] + offset;
+    const std::byte* values = tile.values[block] + offset;
     add_byte_products<Unsigned::inputs, kBlockPositions / 4>(
         sums,
         [&](int step, int column) {
@@ -229,17 +259,14 @@ TOKENMILL_INLINE void add_value_group(Tile<Rows>& totals, const RowTile& tile,
 
 template <int Rows>
 [[gnu::noinline]] void weigh_integer_values(const RowTile tile, SoftmaxState* states) {
-  for (int row = 0; row < Rows; ++row) {
-    exponentiate<Accuracy::eight_bit>(tile.scores[row], tile.lengths[row], tile.positions,
-                                      states[row]);
-  }
+  exponentiate_rows<Accuracy::eight_bit>(tile, Rows, states);
   ByteWeights weights;
-  for (int channel = 0; channel < tile.layout.channel_blocks * kBlockValues;
+  for (int channel = 0; channel < tile.layout.value_blocks * kBlockValues;
        channel += kPanelOutputs) {
     if (channel % kBlockValues == 0) round_weights(tile, Rows, channel / kBlockValues, weights);
     Tile<Rows> totals;
     for_each_in_tile<Rows>([&](int row, int column) { totals[row][column] = Floats{}; });
-    for (int group = 0; group < tile.positions / kGroupPositions; ++group) {
+    for (int group = tile.first / kGroupPositions; group < tile.end / kGroupPositions; ++group) {
       add_value_group(totals, tile, weights, group, channel);
     }
     store_channels(totals, channel, states);
@@ -247,9 +274,10 @@ template <int Rows>
 }
 
 template <int Rows>
-void attend_tile(const RowTile& tile, SoftmaxState* states) {
+void attend_tile(const RowTile& tile, float soft_cap, SoftmaxState* states) {
   with_weights(tile.layout.key_format,
                [&]<class Weights>(Weights) { score_keys<Weights, Rows>(tile); });
+  if (soft_cap > 0) cap_scores(tile, Rows, soft_cap);
   with_weights(tile.layout.value_format, [&]<class Weights>(Weights) {
     if constexpr (std::is_same_v<Weights, Mxint8Weights>) {
       weigh_integer_values<Rows>(tile, states);
@@ -259,26 +287,67 @@ void attend_tile(const RowTile& tile, SoftmaxState* states) {
   });
 }
 
+// What any of the rows sees, in whole groups.
+RowReach joint_reach(const RowReach* reaches, int rows) {
+  RowReach joint = reaches[0];
+  for (int row = 1; row < rows; ++row) {
+    joint = {min(joint.first, reaches[row].first), max(joint.end, reaches[row].end),
+             joint.merge || reaches[row].merge};
+  }
+  return {joint.first / kGroupPositions * kGroupPositions,
+          (joint.end + kGroupPositions - 1) / kGroupPositions * kGroupPositions, joint.merge};
+}
+
+void find_values(const SegmentAttention& segment, const std::byte* (&values)[kSegmentBlocks]) {
+  const BlockLayout& layout = *segment.layout;
+  if (!layout.latent) {
+    for (int i = 0; i < kSegmentBlocks; ++i) values[i] = segment.blocks[i] + layout.values;
+    return;
+  }
+  for (int i = 0; i < kSegmentBlocks; ++i) {
+    if (i > 0 && segment.blocks[i] == segment.blocks[i - 1]) {
+      values[i] = values[i - 1];
+      continue;
+    }
+    std::byte* copy = segment.latent_values + i * layout.value_bytes;
+    copy_latent_values(layout, segment.blocks[i], copy);
+    values[i] = copy;
+  }
+}
+
+void keep_state(const BlockLayout& layout, const SoftmaxState& fresh, bool merge,
+                SoftmaxState& state) {
+  if (merge) return merge_states(layout, fresh, state);
+  std::memcpy(&state, &fresh,
+              offsetof(SoftmaxState, values) + layout.value_blocks * kBlockValues * sizeof(float));
+}
+
 }  // namespace
 
 void attend_segment(const SegmentAttention& segment) {
   alignas(kCacheLine) float scores[kTileRows][kSegmentPositions];
-  RowTile tile{.layout = *segment.layout, .blocks = segment.blocks, .scores = scores};
+  const std::byte* values[kSegmentBlocks];
+  find_values(segment, values);
+  RowTile tile{
+      .layout = *segment.layout, .blocks = segment.blocks, .values = values, .scores = scores};
   SoftmaxState fresh[kTileRows];
   for (int first = 0; first < segment.rows; first += kTileRows) {
     const int rows = min(kTileRows, segment.rows - first);
     tile.next_blocks = first == 0 ? segment.next_blocks : nullptr;
     tile.queries = segment.queries + first * kPreparedQueryBytes;
-    tile.lengths = segment.lengths + first;
-    int longest = 0;
-    for (int row = 0; row < rows; ++row) longest = max(longest, tile.lengths[row]);
-    tile.positions = (longest + kGroupPositions - 1) / kGroupPositions * kGroupPositions;
+    tile.reaches = segment.reaches + first;
+    const RowReach joint = joint_reach(tile.reaches, rows);
+    tile.first = joint.first;
+    tile.end = joint.end;
 
     SoftmaxState* states = segment.states + first;
-    with_constant_rows<kTileRows>(
-        rows, [&]<int Rows>() { attend_tile<Rows>(tile, segment.merge ? fresh : states); });
-    if (!segment.merge) continue;
-    for (int row = 0; row < rows; ++row) merge_states(tile.layout, fresh[row], states[row]);
+    with_constant_rows<kTileRows>(rows, [&]<int Rows>() {
+      attend_tile<Rows>(tile, segment.soft_cap, joint.merge ? fresh : states);
+    });
+    if (!joint.merge) continue;
+    for (int row = 0; row < rows; ++row) {
+      keep_state(tile.layout, fresh[row], tile.reaches[row].merge, states[row]);
+    }
   }
 }
 
@@ -288,7 +357,7 @@ void merge_states(const BlockLayout& layout, const SoftmaxState& later, SoftmaxS
   const Floats added = exp2(later.max_score - largest);
   state.max_score = largest[0];
   state.weight_sum = state.weight_sum * kept[0] + later.weight_sum * added[0];
-  for (int i = 0; i < layout.head_width; i += kLanes) {
+  for (int i = 0; i < layout.value_width; i += kLanes) {
     store(state.values + i,
           multiply_add(load(later.values + i), added, load(state.values + i) * kept));
   }
@@ -296,8 +365,8 @@ void merge_states(const BlockLayout& layout, const SoftmaxState& later, SoftmaxS
 
 void finish_state(const BlockLayout& layout, const SoftmaxState& state, float* out) {
   const float inverse = 1 / state.weight_sum;
-  for (int i = 0; i < layout.head_width; i += kLanes) {
-    store_within(out, i, layout.head_width, load(state.values + i) * inverse);
+  for (int i = 0; i < layout.value_width; i += kLanes) {
+    store_within(out, i, layout.value_width, load(state.values + i) * inverse);
   }
 }
 

@@ -9,24 +9,31 @@
 // The attention kernels' side of the seam that kernels.h describes.
 namespace tokenmill::cpu {
 
-inline constexpr int kMaxHeadWidth = 256;
+// The widest are DeepSeek's: a latent of 512 channels, which its keys follow with 64 more.
+inline constexpr int kMaxValueWidth = 512;
+inline constexpr int kMaxKeyWidth = 576;
 // One head's keys and values are stored in blocks of this many positions.
 inline constexpr int kBlockPositions = 16;
 // Softmax restarts at each multiple of this, so that any split of the work gives the same bits.
 inline constexpr int kSegmentPositions = 256;
 inline constexpr int kSegmentBlocks = kSegmentPositions / kBlockPositions;
-inline constexpr size_t kPreparedQueryBytes = kMaxHeadWidth * sizeof(float);
+inline constexpr size_t kPreparedQueryBytes = kMaxKeyWidth * sizeof(float);
 
 // A cache block, by byte offsets. Keys come first.
 //   keys:   [step over channels][position][channels of the step]
 //   values: [32 channels][step over positions][channel][positions of the step]
 //   scales: [32 channels][position], for mxint8 only
+// A latent block stores no values. They are the keys' first channels, with the same scales, and
+// the keys' rotary part starts at the next multiple of 32.
 struct BlockLayout {
   KvFormat key_format;
   KvFormat value_format;
-  int head_width;
-  int channel_blocks;  // The width, padded, in blocks of kBlockValues.
+  bool latent;
+  int value_width;  // Also the width of a key, or of its latent part.
+  int key_blocks;   // The widths, padded, in blocks of kBlockValues.
+  int value_blocks;
   size_t values;
+  size_t value_bytes;
   size_t key_scales;
   size_t value_scales;
   size_t bytes;
@@ -35,28 +42,39 @@ struct BlockLayout {
 // A query or key as the projection left it.
 struct RawHead {
   const float* values;
-  const float* angles;      // Cosines, then sines.
-  const float* norm_gains;  // Or null.
+  const float* rotary_part;  // For a latent block only.
+  const float* norm_gains;   // Or null.
   float norm_epsilon;
+  const float* angles;  // Cosines, then sines.
+  int rotated_pairs;
+  bool pairs_neighbours;
 };
 
 // Attention over some positions, not yet normalized. Scores are in base 2.
 struct alignas(64) SoftmaxState {
   float max_score;
   float weight_sum;
-  alignas(64) float values[kMaxHeadWidth];
+  alignas(64) float values[kMaxValueWidth];
+};
+
+// The positions of a segment that a query row sees: at least one.
+struct RowReach {
+  int first;
+  int end;
+  bool merge;  // Merge into the row's state, rather than replace it.
 };
 
 struct SegmentAttention {
   const BlockLayout* layout;
-  // kSegmentBlocks entries; those past the last row's position repeat the last valid block.
+  // kSegmentBlocks entries. Those that no row sees repeat the nearest block that one does.
   const std::byte* const* blocks;
   const std::byte* const* next_blocks;  // To prefetch, in the same form.
   const std::byte* queries;             // kPreparedQueryBytes apart.
-  const int* lengths;                   // How many of the segment's positions each row sees.
+  const RowReach* reaches;
   int rows;
-  bool merge;  // Merge into `states`, rather than replace them.
+  float soft_cap;  // Or 0.
   SoftmaxState* states;
+  std::byte* latent_values;  // For latent blocks: room for kSegmentBlocks times value_bytes.
 };
 
 struct AttentionKernels {
@@ -77,6 +95,9 @@ void store_key_value(const BlockLayout& layout, const RawHead& key, const float*
                      std::byte* block);
 void prepare_query(const BlockLayout& layout, const RawHead& query, float scale,
                    std::byte* prepared);
+
+// Lays out a latent block's first channels as values are.
+void copy_latent_values(const BlockLayout& layout, const std::byte* block, std::byte* values);
 
 void attend_segment(const SegmentAttention& segment);
 void merge_states(const BlockLayout& layout, const SoftmaxState& later, SoftmaxState& state);

@@ -8,33 +8,61 @@ namespace {
 
 // One head's channels, padded with zeros to whole blocks.
 struct Head {
-  Floats blocks[kMaxHeadWidth / kBlockValues][kBlockVectors];
+  Floats blocks[kMaxKeyWidth / kBlockValues][kBlockVectors];
 
-  float* channels() { return reinterpret_cast<float*>(blocks); }
+  float* channels(int first_block = 0) { return reinterpret_cast<float*>(blocks + first_block); }
 };
 
-void clear_last_block(const BlockLayout& layout, Head& head) {
-  for (Floats& vector : head.blocks[layout.channel_blocks - 1]) vector = Floats{};
+TOKENMILL_INLINE void copy_padded(const float* from, int width, int blocks, float* to) {
+  for (int i = 0; i < blocks * kBlockValues; i += kLanes) {
+    store(to + i, load_within(from, i, width));
+  }
+}
+
+void normalize(const RawHead& raw, int width, float* channels) {
+  const float factor = inverse_rms(raw.values, width, raw.norm_epsilon);
+  for (int i = 0; i < width; i += kLanes) {
+    store(channels + i, load(channels + i) * factor * load_within(raw.norm_gains, i, width));
+  }
+}
+
+// Queries and keys change their order alike, which leaves their products as they were.
+void part_neighbours(float* channels, int pairs) {
+  float seconds[kMaxKeyWidth / 2];
+  for (int i = 0; i < pairs; ++i) {
+    seconds[i] = channels[2 * i + 1];
+    channels[i] = channels[2 * i];
+  }
+  std::memcpy(channels + pairs, seconds, pairs * sizeof(float));
+}
+
+TOKENMILL_INLINE void rotate(const RawHead& raw, float* channels) {
+  const int pairs = raw.rotated_pairs;
+  if (raw.pairs_neighbours) part_neighbours(channels, pairs);
+  for (int i = 0; i < pairs; i += kLanes) {
+    const Floats low = load_within(channels, i, pairs);
+    const Floats high = load_within(channels + pairs, i, pairs);
+    const Floats cosines = load_within(raw.angles, i, pairs);
+    const Floats sines = load_within(raw.angles + pairs, i, pairs);
+    store_within(channels, i, pairs, low * cosines - high * sines);
+    store_within(channels + pairs, i, pairs, high * cosines + low * sines);
+  }
+}
+
+// The blocks before this one are values too, so they take neither rotation.
+TOKENMILL_INLINE int first_rotated_block(const BlockLayout& layout) {
+  return layout.latent ? layout.value_blocks : 0;
 }
 
 void normalize_and_rotate(const BlockLayout& layout, const RawHead& raw, Head& head) {
-  const int half = layout.head_width / 2;
-  const float* gains = raw.norm_gains;
-  const float factor =
-      gains != nullptr ? inverse_rms(raw.values, layout.head_width, raw.norm_epsilon) : 1;
-  clear_last_block(layout, head);
-  for (int i = 0; i < half; i += kLanes) {
-    Floats low = load_within(raw.values, i, half);
-    Floats high = load_within(raw.values + half, i, half);
-    if (gains != nullptr) {
-      low = low * factor * load_within(gains, i, half);
-      high = high * factor * load_within(gains + half, i, half);
-    }
-    const Floats cosines = load_within(raw.angles, i, half);
-    const Floats sines = load_within(raw.angles + half, i, half);
-    store_within(head.channels(), i, half, low * cosines - high * sines);
-    store_within(head.channels() + half, i, half, high * cosines + low * sines);
+  copy_padded(raw.values, layout.value_width, layout.value_blocks, head.channels());
+  if (raw.norm_gains != nullptr) normalize(raw, layout.value_width, head.channels());
+  float* rotated = head.channels(first_rotated_block(layout));
+  if (layout.latent) {
+    copy_padded(raw.rotary_part, 2 * raw.rotated_pairs, layout.key_blocks - layout.value_blocks,
+                rotated);
   }
+  rotate(raw, rotated);
 }
 
 template <int Distance = kLanes / 2>
@@ -47,14 +75,15 @@ TOKENMILL_INLINE Floats hadamard_within_vector(Floats value) {
 
 // The largest power of two that divides the padded width.
 int hadamard_order(const BlockLayout& layout) {
-  return (layout.channel_blocks & -layout.channel_blocks) * kBlockValues;
+  const int blocks = layout.key_blocks - first_rotated_block(layout);
+  return (blocks & -blocks) * kBlockValues;
 }
 
 // Spreads large channels over the others, so that a block's scale suits them all. Applied to both
 // queries and keys, it multiplies their products by hadamard_order.
 void hadamard(const BlockLayout& layout, Head& head) {
-  float* channels = head.channels();
-  const int width = layout.channel_blocks * kBlockValues;
+  float* channels = head.channels(first_rotated_block(layout));
+  const int width = (layout.key_blocks - first_rotated_block(layout)) * kBlockValues;
   for (int i = 0; i < width; i += kLanes) {
     store(channels + i, hadamard_within_vector(load(channels + i)));
   }
@@ -94,8 +123,8 @@ void scatter_key(const std::byte* row, int row_bytes, int slot, std::byte* block
 }
 
 void store_key(const BlockLayout& layout, Head& key, int slot, std::byte* block) {
-  const int width = layout.channel_blocks * kBlockValues;
-  alignas(kCacheLine) std::byte row[kMaxHeadWidth * 2];
+  const int width = layout.key_blocks * kBlockValues;
+  alignas(kCacheLine) std::byte row[kMaxKeyWidth * 2];
   switch (layout.key_format) {
     case KvFormat::f32:
       return scatter_key<4>(reinterpret_cast<std::byte*>(key.blocks), width * 4, slot, block);
@@ -107,7 +136,7 @@ void store_key(const BlockLayout& layout, Head& key, int slot, std::byte* block)
       return scatter_key<4>(row, width * 2, slot, block);
     case KvFormat::mxint8:
       hadamard(layout, key);
-      for (int b = 0; b < layout.channel_blocks; ++b) {
+      for (int b = 0; b < layout.key_blocks; ++b) {
         Ints codes[kBlockVectors];
         block[layout.key_scales + b * kBlockPositions + slot] = encode_mxint8(key.blocks[b], codes);
         for (int i = 0; i < kBlockVectors; ++i) {
@@ -131,7 +160,7 @@ TOKENMILL_INLINE void insert_position(std::byte* values, int slot, int vector, I
 void store_value(const BlockLayout& layout, const Head& value, int slot, std::byte* block) {
   constexpr int kCodes = kBlockValues * kBlockPositions;
   std::byte* values = block + layout.values;
-  for (int b = 0; b < layout.channel_blocks; ++b) {
+  for (int b = 0; b < layout.value_blocks; ++b) {
     const auto& vectors = value.blocks[b];
     const int first = b * kCodes + slot * kBlockValues;
     switch (layout.value_format) {
@@ -161,22 +190,21 @@ void store_value(const BlockLayout& layout, const Head& value, int slot, std::by
   }
 }
 
-// Returns whether every channel stays finite in the cache.
-bool load_value(const BlockLayout& layout, const float* from, Head& value) {
+bool stays_finite_in_cache(const BlockLayout& layout, Head& value) {
   Ints largest = {};
-  for (int i = 0; i < layout.channel_blocks * kBlockValues; i += kLanes) {
-    const Floats vector = load_within(from, i, layout.head_width);
-    largest = max(largest, bits_as<Ints>(vector) & 0x7FFFFFFF);
-    store(value.channels() + i, vector);
+  for (int i = 0; i < layout.value_blocks * kBlockValues; i += kLanes) {
+    largest = max(largest, load<Ints>(value.channels() + i) & 0x7FFFFFFF);
   }
   const float limit = layout.value_format == KvFormat::f16 ? 65504.0F : 0x1p127F;
   return reduce_max(largest)[0] <= bits_as<int32_t>(limit);
 }
 
 template <class Inputs>
-void set_query(const BlockLayout& layout, Head& query, float scale, std::byte* prepared) {
-  for (int b = 0; b < layout.channel_blocks; ++b) {
-    for (Floats& vector : query.blocks[b]) vector *= scale;
+void set_query(const BlockLayout& layout, Head& query, float scale, float rotated_scale,
+               std::byte* prepared) {
+  for (int b = 0; b < layout.key_blocks; ++b) {
+    const float factor = b < first_rotated_block(layout) ? scale : rotated_scale;
+    for (Floats& vector : query.blocks[b]) vector *= factor;
     reinterpret_cast<Inputs*>(prepared)[b].set(query.blocks[b]);
   }
 }
@@ -187,16 +215,22 @@ void set_query(const BlockLayout& layout, Head& query, float scale, std::byte* p
 // unwritten ones are zero, and a broken one becomes a NaN key, which only those who see it read.
 void store_key_value(const BlockLayout& layout, const RawHead& key, const float* value, int slot,
                      std::byte* block) {
-  if (slot == 0) std::memset(block + layout.values, 0, layout.bytes - layout.values);
+  if (slot == 0) {
+    const size_t values_start = layout.latent ? 0 : layout.values;
+    std::memset(block + values_start, 0, layout.bytes - values_start);
+  }
   Head keys;
-  Head values;
+  Head own_values;
+  Head& values = layout.latent ? keys : own_values;
   normalize_and_rotate(layout, key, keys);
-  if (!load_value(layout, value, values)) {
-    std::memset(&values, 0, sizeof(values));
-    keys.blocks[0][0] = splat(__builtin_nanf(""));
+  if (!layout.latent)
+    copy_padded(value, layout.value_width, layout.value_blocks, values.channels());
+  if (!stays_finite_in_cache(layout, values)) {
+    std::memset(values.blocks, 0, layout.value_blocks * sizeof(values.blocks[0]));
+    keys.blocks[first_rotated_block(layout)][0] = splat(__builtin_nanf(""));
   }
   store_key(layout, keys, slot, block);
-  store_value(layout, values, slot, block);
+  if (!layout.latent) store_value(layout, values, slot, block);
 }
 
 void prepare_query(const BlockLayout& layout, const RawHead& query, float scale,
@@ -206,11 +240,11 @@ void prepare_query(const BlockLayout& layout, const RawHead& query, float scale,
   scale *= kLog2E;
   if (layout.key_format == KvFormat::mxint8) {
     hadamard(layout, head);
-    set_query<Int8Inputs>(layout, head, scale / hadamard_order(layout), prepared);
+    set_query<Int8Inputs>(layout, head, scale, scale / hadamard_order(layout), prepared);
   } else if (layout.key_format == KvFormat::bf16 && kHasBf16Dot) {
-    set_query<Bf16Inputs>(layout, head, scale, prepared);
+    set_query<Bf16Inputs>(layout, head, scale, scale, prepared);
   } else {
-    set_query<FloatInputs>(layout, head, scale, prepared);
+    set_query<FloatInputs>(layout, head, scale, scale, prepared);
   }
 }
 
