@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstring>
 #include <functional>
 #include <numeric>
 #include <utility>
@@ -17,20 +16,6 @@ namespace {
 namespace fs = std::filesystem;
 
 uint64_t wide(int size) { return static_cast<uint64_t>(size); }
-
-template <size_t Bytes>
-void transpose_values(const std::byte* from, size_t rows, size_t columns, std::byte* to) {
-  constexpr size_t kBand = 32;  // Rows read side by side, so that writes fill whole cache lines.
-  for (size_t first = 0; first < rows; first += kBand) {
-    const size_t end = std::min(first + kBand, rows);
-    for (size_t column = 0; column < columns; ++column) {
-      for (size_t row = first; row < end; ++row) {
-        std::memcpy(to + (column * rows + row) * Bytes, from + (row * columns + column) * Bytes,
-                    Bytes);
-      }
-    }
-  }
-}
 
 }  // namespace
 
@@ -46,6 +31,13 @@ Json read_config_json(const fs::path& folder) {
 }
 
 Checkpoint::Checkpoint(fs::path path) : path_(std::move(path)), tensors_(files_.open(path_)) {}
+
+Checkpoint Checkpoint::of_adapter(const fs::path& folder) {
+  for (const char* name : kAdapterFiles) {
+    if (is_listed(folder / name)) return Checkpoint(folder / name);
+  }
+  throw Error("{} has no weights: {} is missing", folder.string(), kAdapterFiles.front());
+}
 
 size_t Checkpoint::count_values(FloatType type) const {
   size_t bytes = 0;
@@ -70,12 +62,7 @@ const std::vector<uint64_t>& Checkpoint::shape_of(const std::string& name) const
 }
 
 FloatMatrix Checkpoint::take_matrix(const std::string& name, int rows, int columns) {
-  const auto ends_name = [&](const std::string& suffix) { return name.ends_with(suffix); };
-  if (dummy_ || std::ranges::none_of(transposed_, ends_name)) {
-    return take_matrix(name, {wide(rows), wide(columns)});
-  }
-  values_taken_ += wide(rows) * wide(columns);
-  return transpose(extract(name, {wide(columns), wide(rows)}));
+  return take_matrix(name, {wide(rows), wide(columns)});
 }
 
 FloatMatrix Checkpoint::take_matrix(const std::string& name, const std::vector<uint64_t>& shape) {
@@ -95,6 +82,13 @@ std::vector<float> Checkpoint::take_vector(const std::string& name, int size) {
   std::vector<float> values(size);
   decode_floats(*tensor.type, tensor.data.data(), values);
   return values;
+}
+
+void Checkpoint::rename(const std::string& from, const std::string& to) {
+  if (!contains(from) || contains(to)) return;
+  auto entry = tensors_.extract(from);
+  entry.key() = to;
+  tensors_.insert(std::move(entry));
 }
 
 void Checkpoint::unstack(const std::string& name, const std::string& prefix,
@@ -146,14 +140,6 @@ StoredTensor Checkpoint::extract(const std::string& name, const std::vector<uint
                 fmt::join(tensor.shape, ", "), fmt::join(shape, ", "));
   }
   return tensor;
-}
-
-FloatMatrix Checkpoint::transpose(const StoredTensor& tensor) {
-  std::byte* copy = copies_.emplace_back(tensor.data.size()).data();
-  (tensor.type == FloatType::f32
-       ? transpose_values<4>
-       : transpose_values<2>)(tensor.data.data(), tensor.shape[0], tensor.shape[1], copy);
-  return {*tensor.type, static_cast<int>(tensor.shape[1]), static_cast<int>(tensor.shape[0]), copy};
 }
 
 }  // namespace tokenmill

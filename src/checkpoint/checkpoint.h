@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <filesystem>
 #include <map>
 #include <optional>
@@ -26,6 +25,8 @@ class Checkpoint {
   explicit Checkpoint(std::filesystem::path path);
   // Lists no tensors, but makes up any that is taken.
   Checkpoint(FloatType type, uint64_t seed) : dummy_(std::in_place, type, seed) {}
+  // The weights in a PEFT adapter's folder.
+  static Checkpoint of_adapter(const std::filesystem::path& folder);
 
   // Changes whenever the files do.
   const std::string& stamp() const { return files_.stamp(); }
@@ -48,10 +49,8 @@ class Checkpoint {
   // The model's parameter count, once it is loaded.
   uint64_t values_taken() const { return values_taken_; }
 
-  // Matrices whose names end in `suffix` are stored as [columns][rows]. Each is taken as a copy,
-  // which lasts until drop_copies().
-  void mark_transposed(std::string suffix) { transposed_.push_back(std::move(suffix)); }
-  void drop_copies() { copies_.clear(); }
+  // If there is a tensor `from` and none `to`.
+  void rename(const std::string& from, const std::string& to);
 
   // If there is a tensor `name`, of shape [count][parts * rows][columns], replaces it by matrices
   // named `prefix`INDEX.PART.weight. Throws Error if it has another shape.
@@ -71,14 +70,11 @@ class Checkpoint {
  private:
   const StoredTensor& find(const std::string& name) const;
   StoredTensor extract(const std::string& name, const std::vector<uint64_t>& shape);
-  FloatMatrix transpose(const StoredTensor& tensor);
 
   std::filesystem::path path_;
   WeightFiles files_;
   std::optional<DummyWeights> dummy_;
   TensorMap tensors_;
-  std::vector<std::string> transposed_;
-  std::deque<std::vector<std::byte>> copies_;
   uint64_t values_taken_ = 0;
 };
 

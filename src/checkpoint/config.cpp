@@ -89,6 +89,14 @@ std::optional<Config> Config::section(std::string_view key) const {
   return nested;
 }
 
+Config Config::with_defaults(std::string_view defaults) const {
+  Json merged = parse_json(defaults);
+  merged.update(*object_);
+  Config completed = *this;
+  completed.object_ = std::make_shared<const Json>(std::move(merged));
+  return completed;
+}
+
 bool Config::omits(std::string_view key) const { return !object_->contains(key); }
 
 void Config::reject(std::string_view key, std::string_view problem) const {

@@ -35,6 +35,9 @@ class Config {
 
   bool flag(std::string_view key) const { return find<bool>(key).value_or(false); }
 
+  // This object, with each key of the JSON object `defaults` that it omits. A null stays null.
+  Config with_defaults(std::string_view defaults) const;
+
   // For the few keys where Transformers has a default that null turns off.
   bool omits(std::string_view key) const;
 

@@ -25,9 +25,6 @@ constexpr uint64_t kLargestHeader = 100'000'000;  // The format's own limit.
 
 std::string_view header_of(std::span<const std::byte> file) {
   const std::string_view text(reinterpret_cast<const char*>(file.data()), file.size());
-  if (text.starts_with("version https://git-lfs")) {
-    throw Error("this is a Git LFS pointer, not the weights; run `git lfs pull` in its folder");
-  }
   if (file.size() < kLengthBytes) throw_cut_off(file.size(), kLengthBytes);
   uint64_t length = 0;
   std::memcpy(&length, file.data(), kLengthBytes);

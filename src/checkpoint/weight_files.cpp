@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <iterator>
 #include <set>
 
 #include "base/error.h"
+#include "checkpoint/pickle/torch_file.h"
 #include "checkpoint/shard_index.h"
 
 namespace tokenmill {
@@ -35,6 +37,12 @@ std::string stamp_of(const fs::path& path, std::span<const std::byte> bytes) {
                      std::hash<std::string_view>()(sample));
 }
 
+void refuse_lfs_pointer(std::span<const std::byte> bytes) {
+  const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  if (!text.starts_with("version https://git-lfs")) return;
+  throw Error("this is a Git LFS pointer, not the weights; run `git lfs pull` in its folder");
+}
+
 void add(const StoredTensor& tensor, const fs::path& file, TensorMap& tensors) {
   if (tensors.emplace(tensor.name, tensor).second) return;
   throw Error("{}: tensor {} is in more than one file", file.parent_path().string(), tensor.name);
@@ -50,17 +58,18 @@ bool is_listed(const fs::path& path) {
 void refuse_weights_in(const fs::path& folder, std::string_view extension) {
   const std::vector<fs::path> files = files_with_extension(folder, extension);
   if (files.empty()) return;
-  throw Error("{}: {} weights are not supported; use a safetensors checkpoint of this model",
-              files.front().string(), extension);
+  throw Error(
+      "{}: such {} weights are not supported; use a checkpoint of this model in the "
+      "Transformers format",
+      files.front().string(), extension);
 }
 
 TensorMap WeightFiles::open(const fs::path& path) {
-  std::error_code ignored;
-  if (fs::is_regular_file(path, ignored)) return open_files({path});
-  const fs::path single = path / "model.safetensors";
-  const fs::path index = path / "model.safetensors.index.json";
-  if (is_listed(single)) return open_files({single});
-  if (is_listed(index)) return open_shards(index);
+  if (is_listed(path) && !fs::is_directory(path)) return open_files({path});
+  for (const WeightLayout& layout : kWeightLayouts) {
+    if (is_listed(path / layout.single)) return open_files({path / layout.single});
+    if (is_listed(path / layout.index)) return open_shards(path / layout.index);
+  }
   const std::vector<fs::path> loose = files_with_extension(path, ".safetensors");
   if (!loose.empty()) return open_files(loose);
   for (const char* other : {".gguf", ".bin", ".pth", ".pt"}) refuse_weights_in(path, other);
@@ -75,7 +84,11 @@ std::vector<StoredTensor> WeightFiles::map_file(const fs::path& path) {
   const MappedFile& file = files_.emplace_back(path);
   stamp_ += stamp_of(path, file.bytes());
   try {
-    return parse_safetensors(file.bytes());
+    refuse_lfs_pointer(file.bytes());
+    if (path.extension() != ".bin") return parse_safetensors(file.bytes());
+    TorchFile parsed = parse_torch_file(file.bytes());
+    std::ranges::move(parsed.copies, std::back_inserter(copies_));
+    return std::move(parsed.tensors);
   } catch (const Error& error) {
     throw Error("{}: {}", path.string(), error.what());
   }

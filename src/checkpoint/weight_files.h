@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <deque>
 #include <filesystem>
 #include <map>
@@ -13,6 +14,18 @@
 namespace tokenmill {
 
 using TensorMap = std::map<std::string, StoredTensor>;
+
+// One way to save a model's weights: in a single file, or in shards that an index lists.
+struct WeightLayout {
+  const char* single;
+  const char* index;
+};
+
+// Both in order of preference.
+inline constexpr std::array kWeightLayouts = {
+    WeightLayout{"model.safetensors", "model.safetensors.index.json"},
+    WeightLayout{"pytorch_model.bin", "pytorch_model.bin.index.json"}};
+inline constexpr std::array kAdapterFiles = {"adapter_model.safetensors", "adapter_model.bin"};
 
 // Finds the files that hold a model's weights, and keeps them mapped.
 class WeightFiles {
@@ -32,6 +45,7 @@ class WeightFiles {
   TensorMap open_shards(const std::filesystem::path& index);
 
   std::deque<MappedFile> files_;
+  std::vector<std::vector<std::byte>> copies_;  // Of tensors that were saved out of row order.
   std::string stamp_;
 };
 

@@ -17,10 +17,11 @@ class WeightLoader;
 // What a family reads to describe a model. The weights may not have been fetched yet.
 struct ModelFiles {
   std::filesystem::path folder;
-  Config config;                  // config.json, after overrides.
-  std::string architecture;       // The name that the registry matched.
-  std::optional<ModelTask> task;  // What the user asked for, if anything.
-  Config processor_overrides;     // For the image processor's settings.
+  Config config;                            // config.json, after overrides.
+  std::string architecture;                 // The name that the registry matched.
+  std::optional<ModelTask> task;            // What the user asked for, if anything.
+  Config processor_overrides;               // For the image processor's settings.
+  std::optional<std::string> pooling_type;  // As the user spelled it.
 };
 
 // A model that we can run, and the way to load it.

@@ -27,8 +27,10 @@ struct ModelConfig : ModelOutline {
 };
 
 struct ModelUse {
-  std::optional<ModelTask> task;           // Without one, the model's files decide.
-  std::string processor_overrides = "{}";  // Replaces keys of the image processor's settings.
+  std::optional<ModelTask> task;            // Without one, the model's files decide.
+  std::string processor_overrides = "{}";   // Replaces keys of the image processor's settings.
+  std::optional<std::string> pooling_type;  // From --pooler-config.
+  bool reads_weights = true;  // If not, it does not matter that the saved ones are quantized.
 };
 
 // Reads no weights. Each key of the JSON object `overrides` replaces the file's. Throws Error,

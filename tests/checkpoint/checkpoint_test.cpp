@@ -167,10 +167,10 @@ TEST_F(CheckpointTest, RefusesABadIndex) {
 
 TEST_F(CheckpointTest, SaysWhatItFoundInsteadOfSafetensors) {
   EXPECT_THAT(open_error(), HasSubstr("model.safetensors is missing"));
-  folder.write("pytorch_model.bin", "");
-  EXPECT_THAT(open_error(), HasSubstr("pytorch_model.bin: .bin weights are not supported"));
+  folder.write("consolidated.00.pth", "");
+  EXPECT_THAT(open_error(), HasSubstr("consolidated.00.pth: such .pth weights are not supported"));
   folder.write("model-q4.gguf", "");
-  EXPECT_THAT(open_error(), HasSubstr("model-q4.gguf: .gguf weights are not supported"));
+  EXPECT_THAT(open_error(), HasSubstr("model-q4.gguf: such .gguf weights are not supported"));
 }
 
 }  // namespace

@@ -2,17 +2,19 @@
 
 #include <algorithm>
 #include <cctype>
-#include <initializer_list>
 #include <optional>
 #include <set>
+#include <vector>
 
 #include "base/error.h"
+#include "base/json.h"
 #include "base/log.h"
 #include "checkpoint/hub/cache.h"
 #include "checkpoint/hub/download.h"
 #include "checkpoint/hub/hub_client.h"
 #include "checkpoint/hub/settings.h"
 #include "checkpoint/shard_index.h"
+#include "checkpoint/weight_files.h"
 
 namespace tokenmill {
 namespace {
@@ -22,8 +24,11 @@ using hub::Patience;
 
 constexpr const char* kConfig = "config.json";
 constexpr const char* kTokenizer = "tokenizer.json";
-constexpr const char* kWeights = "model.safetensors";
-constexpr const char* kIndex = "model.safetensors.index.json";
+constexpr const char* kSentencePiece = "tokenizer.model";
+constexpr const char* kAdapterConfig = "adapter_config.json";
+constexpr const char* kModules = "modules.json";
+
+using Names = std::vector<std::string>;
 
 // NAME or OWNER/NAME, by the Hub's rules.
 bool is_hub_name(std::string_view name) {
@@ -43,6 +48,33 @@ std::set<std::string> shards_in(const fs::path& index) {
   return shards;
 }
 
+// Every repository of use to us has one of these.
+Names telling_files() { return {kConfig, kTokenizer, kAdapterConfig, kSentencePiece}; }
+
+Names weight_files(const std::string& prefix = "") {
+  Names names;
+  for (const WeightLayout& layout : kWeightLayouts) {
+    names.insert(names.end(), {prefix + layout.single, prefix + layout.index});
+  }
+  return names;
+}
+
+// The folders of the sentence-transformers modules of one kind, each with a slash. Whoever reads
+// the list in earnest reports its faults.
+Names module_folders(const fs::path& folder, std::string_view kind) {
+  Names folders;
+  if (!fs::exists(folder / kModules)) return folders;
+  for (const Json& module : read_json_file(folder / kModules)) {
+    const auto text = [&](const char* key) {
+      return module.contains(key) && module[key].is_string() ? module[key].get<std::string>() : "";
+    };
+    if (text("type").ends_with(kind) && stays_inside(text("path"))) {
+      folders.push_back(text("path") + "/");
+    }
+  }
+  return folders;
+}
+
 }  // namespace
 
 // One commit of a Hub repository, fetched into the cache as its files are needed.
@@ -60,39 +92,71 @@ class ModelSource::Repository {
 
   fs::path folder() const { return cache_.snapshot(commit_); }
 
-  // `main` comes last, so once it is cached, its companions have most likely been asked for.
-  void fetch_group(const char* main, std::initializer_list<const char*> companions,
-                   std::string_view advice) {
-    const bool is_cached = cache_.has(commit_, main);
-    for (const char* name : companions) {
+  // Fetches the first of `mains` that exists, and whichever of `companions` do. The former comes
+  // last, so once it is cached, its companions have most likely been asked for.
+  void fetch_group(const Names& mains, const Names& companions, std::string_view advice) {
+    fetch_companions(companions, first_cached(commit_, mains).has_value());
+    fetch_first(mains, advice);
+    // A new commit must not displace one that can be served offline until it can be, too.
+    const std::optional<std::string> old_commit = cache_.commit_of(revision_);
+    if (!old_commit || !first_cached(*old_commit, weight_files())) {
+      cache_.note_commit(revision_, commit_);
+    }
+  }
+
+  void fetch_module_settings() {
+    if (!cache_.has(commit_, kModules)) return;
+    Names names = {"sentence_bert_config.json", "config_sentence_transformers.json"};
+    for (const char* kind : {".Pooling", ".Dense"}) {
+      for (const std::string& module : module_folders(folder(), kind)) {
+        names.push_back(module + kConfig);
+      }
+    }
+    fetch_companions(names, first_cached(commit_, weight_files()).has_value());
+  }
+
+  void fetch_weights() {
+    for (const std::string& module : module_folders(folder(), ".Dense")) fetch_weights_in(module);
+    fetch_weights_in("");
+    cache_.note_commit(revision_, commit_);
+  }
+
+ private:
+  std::optional<std::string> first_cached(const std::string& commit, const Names& names) const {
+    for (const std::string& name : names) {
+      if (cache_.has(commit, name)) return name;
+    }
+    return std::nullopt;
+  }
+
+  // Any of `names` will do, so one that is cached spares the others.
+  std::string fetch_first(const Names& names, std::string_view advice) {
+    if (const std::optional<std::string> cached = first_cached(commit_, names)) return *cached;
+    for (const std::string& name : names) {
+      if (fetch(name)) return name;
+    }
+    throw_missing(names.front(), advice);
+  }
+
+  void fetch_companions(const Names& names, bool can_do_without) {
+    for (const std::string& name : names) {
       if (settings_.offline || cache_.is_known_absent(commit_, name)) continue;
-      if (is_cached) {
+      if (can_do_without) {
         fetch_if_hub_answers(name);
       } else {
         fetch(name);
       }
     }
-    if (!fetch(main)) throw_missing(main, advice);
-    // A new commit must not displace one that can be served offline until it can be, too.
-    const std::optional<std::string> old_commit = cache_.commit_of(revision_);
-    if (!old_commit || !has_weights(*old_commit)) cache_.note_commit(revision_, commit_);
   }
 
-  void fetch_weights() {
-    if (!has_weights(commit_) && !fetch(kWeights) && !fetch(kIndex)) {
-      throw_missing(kWeights, "Weights in other formats than safetensors are not supported");
+  void fetch_weights_in(const std::string& prefix) {
+    const std::string found =
+        fetch_first(weight_files(prefix),
+                    "Weights other than safetensors or pytorch_model.bin are not supported");
+    if (!found.ends_with(".index.json")) return;
+    for (const std::string& shard : shards_in(folder() / found)) {
+      if (!fetch(prefix + shard)) throw_missing(prefix + shard, "Its index names that file");
     }
-    if (!cache_.has(commit_, kWeights)) {
-      for (const std::string& shard : shards_in(folder() / kIndex)) {
-        if (!fetch(shard)) throw_missing(shard, "Its index names that file");
-      }
-    }
-    cache_.note_commit(revision_, commit_);
-  }
-
- private:
-  bool has_weights(const std::string& commit) const {
-    return cache_.has(commit, kWeights) || cache_.has(commit, kIndex);
   }
 
   std::string pin_commit() {
@@ -101,7 +165,7 @@ class ModelSource::Repository {
       if (!cached) throw_not_cached(fmt::format("revision '{}'", revision_));
       return *cached;
     }
-    if (!cached || !(cache_.has(*cached, kConfig) || cache_.has(*cached, kTokenizer))) {
+    if (!cached || !first_cached(*cached, telling_files())) {
       return ask_for_commit(Patience::full);
     }
     try {
@@ -113,7 +177,7 @@ class ModelSource::Repository {
   }
 
   std::string ask_for_commit(Patience patience) {
-    for (const char* name : {kConfig, kTokenizer}) {
+    for (const std::string& name : telling_files()) {
       std::string commit = client_.find_commit(revision_, name, patience);
       if (!commit.empty()) return commit;
     }
@@ -178,8 +242,7 @@ ModelSource::ModelSource(const std::string& model, const HubOptions& options)
   const fs::file_status status = fs::status(folder_, error);
   if (fs::is_directory(status)) return;
   if (fs::exists(status)) {
-    throw Error("{} is a file. Name the folder that holds config.json and the safetensors weights",
-                model);
+    throw Error("{} is a file. Name the folder that holds config.json and the weights", model);
   }
   if (!is_hub_name(model)) {
     throw Error("cannot open the folder '{}' ({}), and it is not a Hub name such as owner/model",
@@ -193,21 +256,30 @@ ModelSource::ModelSource(ModelSource&&) noexcept = default;
 ModelSource::~ModelSource() = default;
 
 fs::path ModelSource::fetch_config() {
-  if (repository_) {
-    repository_->fetch_group(kConfig, {"generation_config.json"},
-                             "Only models in the Transformers format are supported");
-  }
+  if (!repository_) return folder_;
+  repository_->fetch_group(
+      {kConfig},
+      {"generation_config.json", kModules, "preprocessor_config.json", "processor_config.json"},
+      "Only models in the Transformers format are supported");
+  repository_->fetch_module_settings();
   return folder_;
 }
 
 fs::path ModelSource::fetch_tokenizer() {
-  if (repository_) {
-    repository_->fetch_group(
-        kTokenizer,
-        {kConfig, "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja",
-         "chat_template.json", "additional_chat_templates/tool_use.jinja"},
-        "Other tokenizer formats are not supported: use --tokenizer to name a model that has one");
-  }
+  if (!repository_) return folder_;
+  repository_->fetch_group(
+      {kTokenizer, kSentencePiece},
+      {kConfig, "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
+       "chat_template.jinja", "chat_template.json", "additional_chat_templates/tool_use.jinja"},
+      "Nor has it a tokenizer.model: use --tokenizer to name a model that has either");
+  return folder_;
+}
+
+fs::path ModelSource::fetch_adapter() {
+  if (!repository_) return folder_;
+  constexpr std::string_view kAdvice = "Only LoRA adapters in the PEFT format are supported";
+  repository_->fetch_group({kAdapterConfig}, {}, kAdvice);
+  repository_->fetch_group({kAdapterFiles.begin(), kAdapterFiles.end()}, {}, kAdvice);
   return folder_;
 }
 

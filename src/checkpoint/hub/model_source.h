@@ -25,14 +25,17 @@ class ModelSource {
   ModelSource(ModelSource&&) noexcept;
   ~ModelSource();
 
-  // config.json, and generation_config.json if there is one.
+  // config.json, and any settings for generation, pooling and images.
   std::filesystem::path fetch_config();
 
   // The tokenizer and the chat template.
   std::filesystem::path fetch_tokenizer();
 
-  // model.safetensors, or its index and shards.
+  // model.safetensors or else pytorch_model.bin, or the index and shards of either.
   std::filesystem::path fetch_weights();
+
+  // All of a LoRA adapter, which is not a model.
+  std::filesystem::path fetch_adapter();
 
  private:
   class Repository;

@@ -1,5 +1,5 @@
 // Lets the Python tests drive a ModelSource. Prints the model's folder.
-// Usage: hub_driver MODEL REVISION DOWNLOAD_DIR TOKEN [config] [tokenizer] [weights]
+// Usage: hub_driver MODEL REVISION DOWNLOAD_DIR TOKEN [config] [tokenizer] [weights] [adapter]
 
 #include <iostream>
 #include <string>
@@ -19,6 +19,7 @@ int main(int argc, char** argv) try {
     if (arguments[i] == "config") folder = source.fetch_config();
     if (arguments[i] == "tokenizer") folder = source.fetch_tokenizer();
     if (arguments[i] == "weights") folder = source.fetch_weights();
+    if (arguments[i] == "adapter") folder = source.fetch_adapter();
   }
   tokenmill::log::flush();
   std::cout << folder.string();

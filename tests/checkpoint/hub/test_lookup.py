@@ -67,6 +67,55 @@ def test_shards_are_found_through_their_index(hub, fetch):
     assert len(hub.requests) == 1
 
 
+TORCH_SHARDS = {"pytorch_model.bin.index.json": b'{"weight_map": {"t": "a.bin"}}', "a.bin": b"one"}
+MODULES = [
+    {"path": "", "type": "sentence_transformers.models.Transformer"},
+    {"path": "1_Pooling", "type": "sentence_transformers.models.Pooling"},
+    {"path": "2_Dense", "type": "sentence_transformers.models.Dense"},
+    {"path": "3_Normalize", "type": "sentence_transformers.models.Normalize"},
+    {"path": "../out", "type": "sentence_transformers.models.Dense"},
+    7,
+]
+SENTENCE_FILES = {
+    "modules.json": json.dumps(MODULES).encode(),
+    "sentence_bert_config.json": b"{}",
+    "1_Pooling/config.json": b"{}",
+    "2_Dense/config.json": b"{}",
+    "2_Dense/pytorch_model.bin": b"dense",
+}
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        without(WEIGHTS) | {"pytorch_model.bin": b"old"},
+        without(WEIGHTS) | TORCH_SHARDS,
+        without("tokenizer.json") | {"tokenizer.model": b"pieces", "added_tokens.json": b"{}"},
+        FILES | {"preprocessor_config.json": b"{}", "processor_config.json": b"{}"},
+        FILES | SENTENCE_FILES,
+    ],
+    ids=["torch", "torch shards", "sentencepiece", "images", "sentence-transformers"],
+)
+def test_other_kinds_of_model_are_fetched_whole_and_once(hub, fetch, files):
+    hub.publish(files | {"modeling_flour.py": b"code", "onnx/model.onnx": b"a copy"})
+    assert contents(fetch()) == files
+    hub.requests.clear()
+    fetch()
+    assert len(hub.requests) == 1
+    assert contents(fetch(HF_HUB_OFFLINE=1)) == files
+
+
+@pytest.mark.parametrize("is_mirror", [False, True])
+@pytest.mark.parametrize("weights", ["adapter_model.safetensors", "adapter_model.bin"])
+def test_an_adapter(hub, fetch, weights, is_mirror):
+    hub.is_mirror = is_mirror
+    assert "has no adapter_config.json" in fetch.error(parts="adapter")
+    files = {"adapter_config.json": b"{}", weights: b"low rank"}
+    hub.publish(files)
+    assert contents(fetch(parts="adapter")) == files
+    assert contents(fetch(parts="adapter", HF_HUB_OFFLINE=1)) == files
+
+
 @pytest.mark.parametrize("shard", ["../out.safetensors", "a/../../out", "{home}/out", "", None])
 def test_an_index_cannot_point_outside_the_folder(hub, fetch, shard):
     hub.publish(sharded(shard.format(home=fetch.home) if shard else shard))
@@ -206,7 +255,7 @@ def test_a_missing_model_on_a_mirror_leaves_nothing_behind(hub, fetch):
     [
         (without("config.json"), "has no config.json"),
         (without("tokenizer.json"), "has no tokenizer.json"),
-        (without(WEIGHTS), "other formats than safetensors are not supported"),
+        (without(WEIGHTS), "other than safetensors or pytorch_model.bin are not supported"),
         (sharded("lost.safetensors"), "has no lost.safetensors"),
     ],
 )
