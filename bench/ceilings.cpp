@@ -24,24 +24,6 @@ void read_lines(const std::byte* data, size_t bytes, size_t streams) {
   asm volatile("" : : "r"(sum));
 }
 
-double read_rate(ThreadPool& pool) {
-  // Far more than any cache holds.
-  const size_t share = std::max<size_t>(1024 / pool.size(), 64) << 20;
-  const MemoryRegion memory(share * pool.size());
-  pool.parallel_for(pool.size(),
-                    [&](int part, int) { std::memset(memory.data() + part * share, 1, share); });
-  double best = 0;
-  for (const size_t streams : {1, 2, 4, 8}) {
-    const double seconds = best_seconds(kRuns, [&] {
-      pool.parallel_for(pool.size(), [&](int part, int) {
-        read_lines(memory.data() + part * share, share, streams);
-      });
-    });
-    best = std::max(best, memory.size() / seconds);
-  }
-  return best;
-}
-
 #if defined(__x86_64__)
 
 constexpr int kRounds = 10'000'000;
@@ -74,33 +56,60 @@ double operation_rate(ThreadPool& pool, int products_each, void (*repeat)()) {
   return 2.0 * products_each * kChains * kRounds * pool.size() / seconds;
 }
 
-void measure_arithmetic(ThreadPool& pool, std::string_view isa, Ceilings& ceilings) {
-  if (isa == "avx2") {
-    ceilings.float_ops_per_second =
-        operation_rate(pool, 8, TOKENMILL_ACCUMULATE("vfmadd231ps", "ymm"));
-    ceilings.int8_ops_per_second = operation_rate(pool, 32, TOKENMILL_MULTIPLY_WIDEN_ADD("ymm"));
-  } else {
-    ceilings.float_ops_per_second =
-        operation_rate(pool, 16, TOKENMILL_ACCUMULATE("vfmadd231ps", "zmm"));
-    ceilings.int8_ops_per_second =
-        isa == "avx512" ? operation_rate(pool, 64, TOKENMILL_MULTIPLY_WIDEN_ADD("zmm"))
-                        : operation_rate(pool, 64, TOKENMILL_ACCUMULATE("vpdpbusd", "zmm"));
-  }
-  ceilings.bf16_ops_per_second =
-      isa == "avx512_bf16" ? operation_rate(pool, 32, TOKENMILL_ACCUMULATE("vdpbf16ps", "zmm"))
-                           : ceilings.float_ops_per_second;
+double float_rate(ThreadPool& pool, std::string_view isa) {
+  return isa == "avx2" ? operation_rate(pool, 8, TOKENMILL_ACCUMULATE("vfmadd231ps", "ymm"))
+                       : operation_rate(pool, 16, TOKENMILL_ACCUMULATE("vfmadd231ps", "zmm"));
+}
+
+double bf16_rate(ThreadPool& pool, std::string_view isa) {
+  if (isa != "avx512_bf16") return float_rate(pool, isa);
+  return operation_rate(pool, 32, TOKENMILL_ACCUMULATE("vdpbf16ps", "zmm"));
+}
+
+double int8_rate(ThreadPool& pool, std::string_view isa) {
+  if (isa == "avx2") return operation_rate(pool, 32, TOKENMILL_MULTIPLY_WIDEN_ADD("ymm"));
+  if (isa == "avx512") return operation_rate(pool, 64, TOKENMILL_MULTIPLY_WIDEN_ADD("zmm"));
+  return operation_rate(pool, 64, TOKENMILL_ACCUMULATE("vpdpbusd", "zmm"));
 }
 
 #else
-void measure_arithmetic(ThreadPool&, std::string_view, Ceilings&) {}
+double float_rate(ThreadPool&, std::string_view) { return 0; }
+double bf16_rate(ThreadPool&, std::string_view) { return 0; }
+double int8_rate(ThreadPool&, std::string_view) { return 0; }
 #endif
 
 }  // namespace
 
-Ceilings measure_ceilings(ThreadPool& pool, std::string_view isa) {
+Gauge::Gauge(ThreadPool& pool, std::string_view isa)
+    : pool_(pool),
+      isa_(isa),
+      share_(std::max<size_t>(1024 / pool.size(), 64) << 20),  // Far more than any cache holds.
+      memory_(share_ * pool.size()) {
   if (!isa.starts_with("avx")) throw Error("there are no ceilings for the {} kernels", isa);
-  Ceilings ceilings{.read_bytes_per_second = read_rate(pool)};
-  measure_arithmetic(pool, isa, ceilings);
+  pool.parallel_for(pool.size(),
+                    [&](int part, int) { std::memset(memory_.data() + part * share_, 1, share_); });
+}
+
+double Gauge::read_bytes_per_second(int runs) const {
+  double best = 0;
+  for (const size_t streams : {1, 2, 4, 8}) {
+    const double seconds = best_seconds(runs, [&] {
+      pool_.parallel_for(pool_.size(), [&](int part, int) {
+        read_lines(memory_.data() + part * share_, share_, streams);
+      });
+    });
+    best = std::max(best, memory_.size() / seconds);
+  }
+  return best;
+}
+
+double Gauge::int8_ops_per_second() const { return int8_rate(pool_, isa_); }
+
+Ceilings measure_ceilings(ThreadPool& pool, std::string_view isa) {
+  const Ceilings ceilings{.read_bytes_per_second = Gauge(pool, isa).read_bytes_per_second(kRuns),
+                          .float_ops_per_second = float_rate(pool, isa),
+                          .bf16_ops_per_second = bf16_rate(pool, isa),
+                          .int8_ops_per_second = int8_rate(pool, isa)};
   fmt::print("{} on {} threads: memory {:.1f} GB/s; GOPS: float {:.0f}, bf16 {:.0f}, int8 {:.0f}\n",
              isa, pool.size(), ceilings.read_bytes_per_second / 1e9,
              ceilings.float_ops_per_second / 1e9, ceilings.bf16_ops_per_second / 1e9,

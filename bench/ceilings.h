@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "base/memory_region.h"
 #include "base/thread_pool.h"
 
 namespace tokenmill::bench {
@@ -17,5 +18,20 @@ struct Ceilings {
 // Measures with the instructions of one x86 kernel set, and prints the result. Throws Error for
 // other kernel sets.
 Ceilings measure_ceilings(ThreadPool& pool, std::string_view isa);
+
+// Quick readings of two ceilings, to take between the rounds of a benchmark.
+class Gauge {
+ public:
+  Gauge(ThreadPool& pool, std::string_view isa);
+
+  double read_bytes_per_second(int runs = 1) const;
+  double int8_ops_per_second() const;
+
+ private:
+  ThreadPool& pool_;
+  std::string_view isa_;
+  size_t share_;  // Of the memory, for one thread.
+  MemoryRegion memory_;
+};
 
 }  // namespace tokenmill::bench

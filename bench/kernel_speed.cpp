@@ -4,6 +4,7 @@
 
 #include "ceilings.h"
 #include "machine.h"
+#include "run.h"
 #include "timing.h"
 
 namespace tokenmill::bench {
@@ -180,9 +181,4 @@ int run(int argc, char** argv) {
 }  // namespace
 }  // namespace tokenmill::bench
 
-int main(int argc, char** argv) try {
-  return tokenmill::bench::run(argc, argv);
-} catch (const std::exception& error) {
-  std::fprintf(stderr, "%s\n", error.what());
-  return 1;
-}
+int main(int argc, char** argv) { return tokenmill::bench::run_main(tokenmill::bench::run, argc, argv); }

@@ -4,6 +4,7 @@
 #include "ceilings.h"
 #include "machine.h"
 #include "models/registry.h"
+#include "run.h"
 #include "timing.h"
 
 namespace tokenmill::bench {
@@ -12,8 +13,9 @@ namespace {
 constexpr int kStepRows = 512;
 constexpr int kPromptTokens = 1024;
 constexpr int kShortPromptTokens = 32;
-constexpr int kDecodeTokens = 64;
-constexpr int kRuns = 3;
+constexpr int kDecodeTokens = 8;
+constexpr int kDecodeRounds = 21;
+constexpr int kPrefillRounds = 3;
 
 // Weights of the linear layers that a prompt token passes. It stops at the last layer's attention.
 double prefill_weights(const ModelConfig& config, const CacheShape& shape) {
@@ -37,7 +39,7 @@ int run(int argc, char** argv) {
   CLI11_PARSE(app, argc, argv);
 
   ThreadPool pool(machine.threads);
-  const Ceilings ceilings = measure_ceilings(pool, machine.isa);
+  const Gauge gauge(pool, machine.isa);
   const auto backend = make_cpu_backend(pool, {machine.isa});
   const ModelConfig config = read_model_config(folder);
   const StepLimits limits{kStepRows, kPromptTokens};
@@ -55,32 +57,31 @@ int run(int argc, char** argv) {
     model->logits(0, 1);
   };
 
-  const double prefill = best_seconds(kRuns, [&] {
-    for (int first = 0; first < kPromptTokens; first += kStepRows) step(first, kStepRows);
-  });
-  const double decode = best_seconds(kRuns, [&] {
-    for (int i = 0; i < kDecodeTokens; ++i) step(kShortPromptTokens + i, 1);
-  });
-
   const double weight_bytes = backend->memory_use().weights;
-  const double read_rate = weight_bytes * kDecodeTokens / decode;
-  const double operations = 2 * prefill_weights(config, model->cache_shape()) * kPromptTokens;
+  const double operations = 2 * prefill_weights(config, model->cache_shape());
+  const auto read_prompt = [&] {
+    for (int first = 0; first < kPromptTokens; first += kStepRows) step(first, kStepRows);
+  };
+  const auto generate = [&] {
+    for (int i = 0; i < kDecodeTokens; ++i) step(kShortPromptTokens + i, 1);
+  };
+  read_prompt();  // Touches all memory once.
+  const Share prefill = measure_share(
+      kPrefillRounds, [&] { return kPromptTokens / seconds_of(read_prompt); },
+      [&] { return gauge.int8_ops_per_second() / operations; });
+  const Share decode = measure_share(
+      kDecodeRounds, [&] { return kDecodeTokens / seconds_of(generate); },
+      [&] { return gauge.read_bytes_per_second() / weight_bytes; });
+
   fmt::print("load:    {:.0f} MB of weights in {:.2f} s\n", weight_bytes / 1e6, load_seconds);
-  fmt::print("decode:  {:.1f} tokens/s, {:.1f} GB/s, {:.0f}% of the memory rate\n",
-             kDecodeTokens / decode, read_rate / 1e9,
-             100 * read_rate / ceilings.read_bytes_per_second);
+  fmt::print("decode:  {:.1f} tokens/s, {:.1f} GB/s, {:.0f}% of the memory rate\n", decode.rate,
+             decode.rate * weight_bytes / 1e9, 100 * decode.of_ceiling);
   fmt::print("prefill: {:.0f} tokens/s, {:.0f} GOPS in linear layers, {:.0f}% of the int8 peak\n",
-             kPromptTokens / prefill, operations / prefill / 1e9,
-             100 * operations / prefill / ceilings.int8_ops_per_second);
+             prefill.rate, prefill.rate * operations / 1e9, 100 * prefill.of_ceiling);
   return 0;
 }
 
 }  // namespace
 }  // namespace tokenmill::bench
 
-int main(int argc, char** argv) try {
-  return tokenmill::bench::run(argc, argv);
-} catch (const std::exception& error) {
-  std::fprintf(stderr, "%s\n", error.what());
-  return 1;
-}
+int main(int argc, char** argv) { return tokenmill::bench::run_main(tokenmill::bench::run, argc, argv); }

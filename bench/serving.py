@@ -119,7 +119,7 @@ def main() -> None:
         command += ["--host", HOST, "--port", str(port)]
         command += ["--speculative-config.num_speculative_tokens", "0"]
         with tempfile.TemporaryFile("a+b") as log, started(command, port, log) as server:
-            server.wait_for_first_token()
+            server.wait_until_ready()
             log.seek(0)
             print(f"{name}: {MEASURES[name](server, log.read().decode())}", flush=True)
 

@@ -5,6 +5,7 @@ import json
 import re
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -54,12 +55,13 @@ class RunningServer:
             raise ServerError(f"it generated {count} tokens instead of {request.output_tokens}")
         return int(usage["prompt_tokens"])
 
-    def wait_for_first_token(self) -> None:
+    def wait_until_ready(self, *, generates: bool = True) -> None:
         deadline = time.monotonic() + START_TIMEOUT
         while self.process.poll() is None:
             try:
                 self.model = self.call("GET", "/v1/models")["data"][0]["id"]
-                self.complete(Request("Hello", 1))
+                if generates:
+                    self.complete(Request("Hello", 1))
                 return
             except (ConnectionError, NotReadyError):
                 if time.monotonic() > deadline:
@@ -89,13 +91,27 @@ def started(arguments: list[str], port: int, log: IO[bytes]) -> Iterator[Running
             process.kill()  # A polite signal would let it finish requests that we gave up on.
 
 
+@contextmanager
+def serving(command: list[str], *, generates: bool = True) -> Iterator[RunningServer]:
+    """Runs `tokenmill serve` on a free port. Ends the program, showing the log, if that fails."""
+    port = free_port()
+    address = ["--host", HOST, "--port", str(port)]
+    with tempfile.TemporaryFile() as log, started(command + address, port, log) as server:
+        try:
+            server.wait_until_ready(generates=generates)
+        except ServerError as error:
+            log.seek(0)
+            sys.exit(f"{log.read().decode(errors='replace')}The server failed: {error}")
+        yield server
+
+
 def measure(trial: Trial, requests: list[Request], log: IO[bytes]) -> Outcome:
     workload, port = WORKLOADS[trial.workload], free_port()
     arguments = trial.server.arguments(port, workload.clients, workload.context(trial.scale))
     launch = time.perf_counter()
     # The server ends first, which frees any client that still waits.
     with ThreadPoolExecutor(workload.clients) as clients, started(arguments, port, log) as server:
-        server.wait_for_first_token()
+        server.wait_until_ready()
         first_token_seconds = time.perf_counter() - launch
         server.complete(Request("Warm up.", 4))
         start = time.perf_counter()
