@@ -84,4 +84,6 @@ int run(int argc, char** argv) {
 }  // namespace
 }  // namespace tokenmill::bench
 
-int main(int argc, char** argv) { return tokenmill::bench::run_main(tokenmill::bench::run, argc, argv); }
+int main(int argc, char** argv) {
+  return tokenmill::bench::run_main(tokenmill::bench::run, argc, argv);
+}

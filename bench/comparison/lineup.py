@@ -10,7 +10,8 @@ from typing import Any
 from comparison.workloads import WORKLOADS
 
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
-FILLED_AT_START = ("port", "clients", "context", "total_context")
+FILLED_AT_START = ("port", "clients", "context", "total_context", "total_pages")
+PAGE_TOKENS = 16
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Server:
     left_out: frozenset[str] = frozenset()  # Names of workloads.
 
     def arguments(self, port: int, clients: int, context: int) -> list[str]:
-        values = (port, clients, context, clients * context)
+        values = (port, clients, context, clients * context, clients * -(-context // PAGE_TOKENS))
         return fill(self.command, dict(zip(FILLED_AT_START, values, strict=True)))
 
 

@@ -50,8 +50,11 @@ const Cache kCaches[] = {{"f32", KvDtype::float32},
 
 constexpr int kOutputs = 20;
 
+// Of the longest sequence: within a segment of attention, across a few, or to position 4,096.
+enum class Reach { near, middle, far };
+
 // Sixteen requests, greedy and seeded in turn. Some start with a part of the first one's prompt.
-std::vector<Request> make_requests(bool long_prompts) {
+std::vector<Request> make_requests(Reach reach) {
   struct Shape {
     int length;
     int shared;
@@ -59,12 +62,16 @@ std::vector<Request> make_requests(bool long_prompts) {
   std::vector<Shape> shapes = {{70, 0}, {66, 64}, {48, 48}, {50, 17}, {1, 0},   {2, 0},
                                {15, 0}, {16, 0},  {17, 0},  {31, 31}, {32, 32}, {33, 33},
                                {5, 0},  {9, 0},   {12, 0},  {20, 0}};
-  if (long_prompts) {
+  if (reach != Reach::near) {
     shapes[0] = {560, 0};
     shapes[1] = {540, 530};
     shapes[2] = {500, 500};
     shapes[3] = {300, 270};
     shapes[4] = {245, 130};
+  }
+  if (reach == Reach::far) {
+    shapes[0] = {4096 - kOutputs, 0};
+    shapes[1] = {3900, 3850};
   }
   std::mt19937 random(1);
   std::vector<Request> requests(shapes.size());
@@ -103,6 +110,17 @@ std::vector<uint32_t> bits_of(const RequestUpdate& outcome) {
 
 using Variant = std::tuple<std::string, Weights, Cache>;
 
+// The plain-loop kernels are slow, and so is the far reach on any.
+Reach reach_of(const Variant& variant) {
+  const auto& [isa, weights, cache] = variant;
+  const bool is_mxint8 = cache.dtype == KvDtype::mxint8;
+  if (isa.starts_with("portable")) return is_mxint8 ? Reach::middle : Reach::near;
+  const bool is_widest_or_avx2 = isa == supported_isas().front() || isa == "avx2";
+  const bool goes_far =
+      weights.quantization == Quantization::mxfp6 && cache.dtype != KvDtype::float32;
+  return is_widest_or_avx2 && goes_far ? Reach::far : Reach::middle;
+}
+
 class BitIdentity : public testing::TestWithParam<Variant> {
  protected:
   BitIdentity() { log::set_level(log::Level::error); }
@@ -115,7 +133,7 @@ class BitIdentity : public testing::TestWithParam<Variant> {
     options.max_model_len = longest;
     options.isa = isa;
     if (!options.num_gpu_blocks_override)
-      options.num_gpu_blocks_override = 3000 / options.block_size;
+      options.num_gpu_blocks_override = (2 * longest + 2000) / options.block_size;
     return make_engine(options, folder, pool, size_t{1} << 30,
                        make_cpu_backend(pool, {.isa = isa, .poison_unused_memory = true}));
   }
@@ -158,10 +176,7 @@ class BitIdentity : public testing::TestWithParam<Variant> {
   }
 
   const std::string folder = std::string("tests/fixtures/models/") + std::get<1>(GetParam()).model;
-  // The plain-loop kernels are slow, so they get long prompts in only one cache format.
-  const bool long_prompts = !std::get<0>(GetParam()).starts_with("portable") ||
-                            std::get<2>(GetParam()).dtype == KvDtype::mxint8;
-  const std::vector<Request> requests = make_requests(long_prompts);
+  const std::vector<Request> requests = make_requests(reach_of(GetParam()));
   const int longest = static_cast<int>(requests[0].prompt.size()) + kOutputs;
   std::vector<std::vector<uint32_t>> alone;
   ThreadPool one_thread{1};
