@@ -8,6 +8,8 @@
 
 namespace tokenmill {
 
+struct ReplySyntax;
+
 // What a choice's text has added to its reply.
 struct ChatDelta {
   std::vector<ReplyPart> parts;
@@ -21,8 +23,14 @@ struct ChatDelta {
 // text and each call is one part.
 class ChatDecoder {
  public:
-  struct State;
-  explicit ChatDecoder(std::unique_ptr<State> state);
+  struct Settings {
+    bool shows_reasoning = true;
+    bool shows_content = true;  // a forced call has none
+    bool parallel_calls = true;
+    bool short_call_ids = false;
+  };
+
+  ChatDecoder(ReplySyntax syntax, Settings settings);
   ChatDecoder(ChatDecoder&&) noexcept;
   ~ChatDecoder();
 
@@ -30,6 +38,7 @@ class ChatDecoder {
   ChatDelta decode(const ChoiceDelta& delta);
 
  private:
+  struct State;
   std::unique_ptr<State> state_;
 };
 

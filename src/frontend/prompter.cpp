@@ -1,8 +1,14 @@
 #include "frontend/prompter.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "base/error.h"
 #include "base/json.h"
+#include "base/log.h"
 #include "frontend/messages.h"
+#include "text/parsers/reasoning.h"
+#include "text/parsers/tool_formats.h"
 
 namespace tokenmill {
 namespace {
@@ -17,10 +23,73 @@ Json merge_variables(const Json& defaults, const Json* requested) {
   return merged;
 }
 
+const ToolFormat* choose_tool_format(const FrontendOptions& options) {
+  if (options.tool_call_parser.empty()) {
+    if (options.enable_auto_tool_choice) {
+      throw Error("--enable-auto-tool-choice needs --tool-call-parser");
+    }
+    return nullptr;
+  }
+  const ToolFormat& format = find_tool_format(options.tool_call_parser);
+  if (options.enable_auto_tool_choice) return &format;
+  log::warning("--tool-call-parser has no effect without --enable-auto-tool-choice");
+  return nullptr;
+}
+
+const ReasoningFormat* choose_reasoning_format(const std::string& name) {
+  return name.empty() ? nullptr : &find_reasoning_format(name);
+}
+
+std::optional<std::string> try_render(const ChatTemplate& chat_template, const ChatInput& input) {
+  try {
+    return chat_template.render(input);
+  } catch (const InvalidRequest&) {
+    return std::nullopt;
+  }
+}
+
+RenderedChat render_in_style(const ChatTemplate& chat_template, const Chat& chat,
+                             const Json& variables, MessageStyle style) {
+  Json messages = normalize_messages(chat.messages, style);
+  if (has_later_system_message(messages) && !chat_template.keeps_later_system_messages()) {
+    messages = fold_system_messages(std::move(messages));
+  }
+  ChatInput input{.messages = messages,
+                  .tools = chat.tools,
+                  .documents = chat.documents,
+                  .variables = &variables,
+                  .add_generation_prompt = chat.add_generation_prompt,
+                  .continue_final_message = chat.continue_final_message};
+  RenderedChat rendered{.text = chat_template.render(input)};
+  if (std::exchange(input.tools, nullptr) != nullptr) {
+    rendered.drops_tools = try_render(chat_template, input) == rendered.text;
+  }
+  for (const char* name : {"enable_thinking", "thinking"}) {
+    rendered.forbids_thinking |= variables.contains(name) && variables[name] == false;
+  }
+  return rendered;
+}
+
+// DeepSeek's templates join a past call's arguments to a string, and fail on the usual object.
+std::optional<RenderedChat> try_arguments_as_text(const ChatTemplate& chat_template,
+                                                  const Chat& chat, const Json& variables,
+                                                  MessageStyle style) {
+  const auto has_calls = [](const Json& message) { return message.contains("tool_calls"); };
+  if (std::ranges::none_of(chat.messages, has_calls)) return std::nullopt;
+  style.arguments_as_text = true;
+  try {
+    return render_in_style(chat_template, chat, variables, style);
+  } catch (const InvalidRequest&) {
+    return std::nullopt;
+  }
+}
+
 }  // namespace
 
 Prompter::Prompter(const FrontendOptions& options, const std::filesystem::path& tokenizer_folder)
-    : folder_(tokenizer_folder),
+    : tool_format_(choose_tool_format(options)),
+      reasoning_format_(choose_reasoning_format(options.reasoning_parser)),
+      folder_(tokenizer_folder),
       tokenizer_(tokenizer_folder),
       chat_template_(ChatTemplate::load(tokenizer_folder, options.chat_template)),
       default_variables_(std::make_shared<Json>(parse_json(options.default_chat_template_kwargs))),
@@ -31,7 +100,7 @@ Prompter::Prompter(const FrontendOptions& options, const std::filesystem::path& 
   }
 }
 
-std::string Prompter::render(const Chat& chat) const {
+RenderedChat Prompter::render(const Chat& chat) const {
   if (chat.add_generation_prompt && chat.continue_final_message) {
     throw InvalidRequest(
         "continue_final_message",
@@ -43,14 +112,15 @@ std::string Prompter::render(const Chat& chat) const {
                                                 ? chat_template.wants_content_parts()
                                                 : content_format_ == Format::openai,
                            .developer_role = chat_template.knows_developer_role()};
-  const Json messages = normalize_messages(chat.messages, style);
   const Json variables = merge_variables(*default_variables_, chat.template_variables);
-  return chat_template.render({.messages = messages,
-                               .tools = chat.tools,
-                               .documents = chat.documents,
-                               .variables = &variables,
-                               .add_generation_prompt = chat.add_generation_prompt,
-                               .continue_final_message = chat.continue_final_message});
+  try {
+    return render_in_style(chat_template, chat, variables, style);
+  } catch (const InvalidRequest&) {
+    if (auto rendered = try_arguments_as_text(chat_template, chat, variables, style)) {
+      return std::move(*rendered);
+    }
+    throw;
+  }
 }
 
 ChatTemplate Prompter::choose_template(const Chat& chat) const {

@@ -4,7 +4,6 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <string_view>
 
 #include "base/json_fwd.h"
 #include "engine/options/options.h"
@@ -12,6 +11,9 @@
 #include "text/tokenizer.h"
 
 namespace tokenmill {
+
+struct ReasoningFormat;
+struct ToolFormat;
 
 // A chat as a client sends it, in OpenAI's shape. The pointers may be null.
 struct Chat {
@@ -24,7 +26,14 @@ struct Chat {
   bool continue_final_message = false;
 };
 
-// A model's tokenizer and chat template. Any thread may call any method.
+struct RenderedChat {
+  std::string text;
+  bool drops_tools = false;       // the chat has tools, and the text is the same without them
+  bool forbids_thinking = false;  // by the template's variables
+};
+
+// How a model reads and writes chats: its tokenizer, its template and the formats of its replies.
+// Any thread may call any method.
 class Prompter {
  public:
   // Throws Error.
@@ -32,12 +41,18 @@ class Prompter {
 
   const Tokenizer& tokenizer() const { return tokenizer_; }
 
-  // The text of the prompt. Throws InvalidRequest.
-  std::string render(const Chat& chat) const;
+  // Null if the server is not to look for them.
+  const ToolFormat* tool_format() const { return tool_format_; }
+  const ReasoningFormat* reasoning_format() const { return reasoning_format_; }
+
+  // Throws InvalidRequest.
+  RenderedChat render(const Chat& chat) const;
 
  private:
   ChatTemplate choose_template(const Chat& chat) const;
 
+  const ToolFormat* tool_format_;
+  const ReasoningFormat* reasoning_format_;
   std::filesystem::path folder_;
   Tokenizer tokenizer_;
   std::optional<ChatTemplate> chat_template_;

@@ -36,13 +36,28 @@ struct Program {
   std::string failure;
 };
 
+// Guides give these with the folder that they have in vLLM's image, so any folder will do.
+std::optional<std::string> find_builtin(const std::filesystem::path& path) {
+  static const std::map<std::string, std::string_view> builtins = {
+#include "builtin_templates.inc"
+  };
+  const auto found = builtins.find(path.filename());
+  if (found == builtins.end()) return std::nullopt;
+  if (path.has_parent_path()) {
+    log::warning("There is no file {}; using the built-in template of that name", path.string());
+  }
+  return std::string(found->second);
+}
+
 std::string read_replacement(std::string_view file_or_text) {
   std::error_code too_long_for_a_path;
   if (std::filesystem::exists(file_or_text, too_long_for_a_path)) {
     return read_text_file(file_or_text);
   }
   if (file_or_text.find_first_of("{}\n") == std::string_view::npos) {
-    throw Error("the chat template '{}' is neither an existing file nor Jinja text", file_or_text);
+    if (auto builtin = find_builtin(file_or_text)) return std::move(*builtin);
+    throw Error("the chat template '{}' is neither an existing file, a built-in one nor Jinja text",
+                file_or_text);
   }
   return std::string(file_or_text);
 }
@@ -161,6 +176,23 @@ bool ChatTemplate::wants_content_parts() const { return state_->plain.traits.loo
 
 bool ChatTemplate::knows_developer_role() const {
   return state_->plain.traits.names_developer_role;
+}
+
+bool ChatTemplate::keeps_later_system_messages() const {
+  Json messages = parse_json(R"([
+      {"role": "system", "content": "a"}, {"role": "user", "content": "b"},
+      {"role": "assistant", "content": "c"}, {"role": "user", "content": "d"},
+      {"role": "system", "content": "LATER_SYSTEM_MESSAGE"}])");
+  if (wants_content_parts()) {
+    for (Json& message : messages) {
+      message["content"] = Json::array({{{"type", "text"}, {"text", message["content"]}}});
+    }
+  }
+  try {
+    return render({.messages = messages}).find("LATER_SYSTEM_MESSAGE") != std::string::npos;
+  } catch (const InvalidRequest&) {
+    return false;
+  }
 }
 
 }  // namespace tokenmill

@@ -25,8 +25,8 @@ struct ChatInput {
 class ChatTemplate {
  public:
   // The template of the tokenizer in `folder`, or `replacement` if that is not empty: a file,
-  // Jinja text, or the name of one of the model's templates. Gives nothing for a model without
-  // one. Throws Error if `replacement` is unusable.
+  // Jinja text, or the name of one of the model's templates or of a file in templates/. Gives
+  // nothing for a model without one. Throws Error if `replacement` is unusable.
   // A model's own template that does not compile fails in `render`, so completions still work.
   static std::optional<ChatTemplate> load(const std::filesystem::path& folder,
                                           std::string_view replacement = {});
@@ -43,6 +43,9 @@ class ChatTemplate {
 
   // If not, developer messages should be passed as system messages.
   bool knows_developer_role() const;
+
+  // Many refuse or drop a system message that is not the first message. This renders a short chat.
+  bool keeps_later_system_messages() const;
 
  private:
   struct State;

@@ -1,41 +1,73 @@
 #include <utility>
 
 #include "base/json.h"
+#include "frontend/chat_request.h"
+#include "frontend/chat_tools.h"
 #include "frontend/messages.h"
 #include "frontend/request_bounds.h"
 #include "server/openai/call.h"
+#include "server/openai/chat_logprobs.h"
 #include "server/openai/reply.h"
-#include "server/openai/request_fields.h"
 
 namespace tokenmill::openai {
 namespace {
 
-Json token_json(const ScoredToken& token) {
-  return {{"token", token.text},
-          {"logprob", reported_logprob(token)},
-          {"bytes", std::vector<uint8_t>(token.bytes.begin(), token.bytes.end())}};
+using Kind = ReplyPart::Kind;
+
+Json call_json(const ReplyPart& part, const std::string& arguments) {
+  return {{"id", part.call_id},
+          {"type", "function"},
+          {"function", {{"name", part.name}, {"arguments", arguments}}}};
+}
+
+Json call_delta(int index, Json call) {
+  call["index"] = index;
+  return {{"tool_calls", Json::array({std::move(call)})}};
+}
+
+// A call's name comes first, and then its arguments. vLLM has had two names for reasoning.
+std::vector<Json> delta_objects(const std::vector<ReplyPart>& parts) {
+  std::vector<Json> deltas;
+  for (const ReplyPart& part : parts) {
+    if (part.opens_call()) deltas.push_back(call_delta(part.call_index, call_json(part, "")));
+    if (part.kind == Kind::content) {
+      deltas.push_back({{"content", part.text}});
+    } else if (part.kind == Kind::reasoning) {
+      deltas.push_back({{"reasoning_content", part.text}, {"reasoning", part.text}});
+    } else if (!part.text.empty()) {
+      deltas.push_back(call_delta(part.call_index, {{"function", {{"arguments", part.text}}}}));
+    }
+  }
+  return deltas;
 }
 
 class ChatReply final : public Reply {
  public:
-  ChatReply(const Call& call, std::string role, std::string echo)
+  ChatReply(const Call& call, ChatDecoder decoder)
       : Reply(call, "chat.completion", "chat.completion.chunk"),
-        role_(std::move(role)),
-        echo_(std::move(echo)) {}
+        decoder_(std::move(decoder)),
+        tool_choice_(read_chat_tools(call.body).choice) {
+    const Field& body = call.body;
+    const Field last = body["messages"].item(body["messages"].size() - 1);
+    const auto last_role = last["role"].as<std::string>();
+    const bool opens_turn =
+        body["add_generation_prompt"].value_or(!body["continue_final_message"].value_or(false));
+    role_ = opens_turn ? call.model.options().response_role : last_role;
+    if (body["echo"].value_or(false) && last_role == role_) {
+      echo_ = text_of_message(last);
+      check_copies(echo_.size(), body["n"].value_or(1), "echo");
+    }
+  }
 
  private:
   void write_whole(const std::vector<ChoiceDelta>& choices, Json& body) override {
     for (const ChoiceDelta& choice : choices) {
-      const Json message = {{"role", role_},
-                            {"content", echo_ + choice.text},
-                            {"refusal", nullptr},
-                            {"tool_calls", Json::array()},
-                            {"reasoning_content", nullptr}};
+      const ChatDelta decoded = decoder_.decode(choice);
       body["choices"].push_back(
           {{"index", choice.index},
-           {"message", message},
+           {"message", message_json(decoded.parts)},
            {"logprobs", logprobs_json(choice)},
-           {"finish_reason", finish_reason_json(choice)},
+           {"finish_reason", ending_json(choice, decoded)},
            {"stop_reason", stop_reason_json(choice)},
            {"token_ids", returns_token_ids() ? Json(choice.tokens) : Json()}});
     }
@@ -43,93 +75,87 @@ class ChatReply final : public Reply {
     body["prompt_token_ids"] = returns_token_ids() ? Json(prompt_of(choices.front())) : Json();
   }
 
-  // The role waits for the first token, because benchmarks time the first chunk.
-  void write_chunks(const ChoiceDelta& delta) override {
-    if (delta.is_first) {
-      Usage usage = delta.usage;
-      usage.completion_tokens = 0;
-      add_chunk({{"index", delta.index},
-                 {"delta", {{"role", role_}, {"content", echo_}}},
-                 {"logprobs", nullptr},
-                 {"finish_reason", nullptr}},
-                usage, returns_token_ids() ? &prompt_of(delta) : nullptr);
+  Json message_json(const std::vector<ReplyPart>& parts) const {
+    std::string content = echo_;
+    Json reasoning;
+    Json calls = Json::array();
+    for (const ReplyPart& part : parts) {
+      if (part.kind == Kind::content) content += part.text;
+      if (part.kind == Kind::reasoning) reasoning = part.text;
+      if (part.kind == Kind::tool_call) calls.push_back(call_json(part, part.text));
     }
-    Json choice = {{"index", delta.index},
-                   {"delta", {{"content", delta.text}}},
-                   {"logprobs", logprobs_json(delta)},
-                   {"finish_reason", finish_reason_json(delta)}};
+    const bool is_null = content.empty() && !parts.empty() && !ChatTools::forces(tool_choice_);
+    return {{"role", role_},
+            {"content", is_null ? Json() : Json(std::move(content))},
+            {"refusal", nullptr},
+            {"tool_calls", std::move(calls)},
+            {"reasoning_content", reasoning},
+            {"reasoning", reasoning}};
+  }
+
+  // Logprobs, token ids and the ending ride on the last of a delta's chunks.
+  void write_chunks(const ChoiceDelta& delta) override {
+    if (delta.is_first) write_role(delta);
+    const ChatDelta decoded = decoder_.decode(delta);
+    std::vector<Json> objects = delta_objects(decoded.parts);
+    if (objects.empty()) {
+      const bool carries_more =
+          delta.finish_reason || request().sampling.logprobs || returns_token_ids();
+      if (!delta.text.empty() && !carries_more) return;  // a parser is holding it back
+      objects.push_back({{"content", ""}});
+    }
+    for (size_t i = 0; i + 1 < objects.size(); ++i) {
+      add_chunk(bare_choice(delta, std::move(objects[i])), delta.usage);
+    }
+    Json choice = bare_choice(delta, std::move(objects.back()));
+    choice["logprobs"] = logprobs_json(delta);
+    choice["finish_reason"] = ending_json(delta, decoded);
     if (delta.finish_reason) choice["stop_reason"] = stop_reason_json(delta);
     if (returns_token_ids()) choice["token_ids"] = delta.tokens;
     add_chunk(std::move(choice), delta.usage);
   }
 
-  Json logprobs_json(const ChoiceDelta& delta) const {
-    if (!request().sampling.logprobs) return nullptr;
-    Json content = Json::array();
-    for (const ScoredPosition& position : delta.logprobs) {
-      Json top = Json::array();
-      for (const ScoredToken& token : position.top) top.push_back(token_json(token));
-      content.push_back(token_json(position.chosen));
-      content.back()["top_logprobs"] = std::move(top);
-    }
-    return {{"content", std::move(content)}};
+  // The role waits for the first token, because benchmarks time the first chunk.
+  void write_role(const ChoiceDelta& delta) {
+    Usage usage = delta.usage;
+    usage.completion_tokens = 0;
+    add_chunk(bare_choice(delta, {{"role", role_}, {"content", echo_}}), usage,
+              returns_token_ids() ? &prompt_of(delta) : nullptr);
   }
 
+  static Json bare_choice(const ChoiceDelta& delta, Json object) {
+    return {{"index", delta.index},
+            {"delta", std::move(object)},
+            {"logprobs", nullptr},
+            {"finish_reason", nullptr}};
+  }
+
+  // OpenAI and vLLM end a call that the client named with "stop".
+  Json ending_json(const ChoiceDelta& delta, const ChatDelta& decoded) const {
+    const bool chose_tools =
+        decoded.awaits_tool_results && tool_choice_ != ChatTools::Choice::named;
+    return chose_tools ? Json("tool_calls") : finish_reason_json(delta);
+  }
+
+  Json logprobs_json(const ChoiceDelta& delta) const {
+    if (!request().sampling.logprobs) return nullptr;
+    return {{"content", chat_logprobs_json(delta.logprobs)}};
+  }
+
+  ChatDecoder decoder_;
+  ChatTools::Choice tool_choice_;
   std::string role_;
   std::string echo_;
 };
 
-// Tools may be shown to the model, but nothing parses its calls.
-void refuse_tool_calls(const Field& body) {
-  const Field choice = body["tool_choice"];
-  const Json mode = choice ? choice.json() : Json("auto");
-  if (mode == "none" || (mode == "auto" && body["tools"].size() == 0)) return;
-  throw InvalidRequest(choice.path(),
-                       "Tool calls are not supported: with 'tools', 'tool_choice' must be 'none'.");
-}
-
-std::optional<int> read_logprob_count(const Field& body) {
-  const int count = body["top_logprobs"].value_or(0);
-  if (body["logprobs"].value_or(false)) return count;
-  if (count == 0) return std::nullopt;
-  throw InvalidRequest("top_logprobs", "'top_logprobs' needs 'logprobs' to be true.");
-}
-
-std::unique_ptr<Reply> make_reply(const Call& call) {
-  const Field& body = call.body;
-  const Field last = body["messages"].item(body["messages"].size() - 1);
-  const auto last_role = last["role"].as<std::string>();
-  const bool opens_turn =
-      body["add_generation_prompt"].value_or(!body["continue_final_message"].value_or(false));
-  std::string role = opens_turn ? call.model.options().response_role : last_role;
-  std::string echo;
-  if (body["echo"].value_or(false) && last_role == role) {
-    echo = normalize_messages(Json::array({last.json()}), {})[0]["content"];
-    check_copies(echo.size(), body["n"].value_or(1), "echo");
-  }
-  return std::make_unique<ChatReply>(call, std::move(role), std::move(echo));
-}
-
 }  // namespace
 
 void create_chat_completion(const Call& call) {
-  const Field& body = call.body;
-  refuse_tool_calls(body);
-  GenerationRequest request = read_generation_request(call);
-  request.id.insert(0, "chatcmpl-");
-  request.fields = {.prompt = "messages", .logprobs = "top_logprobs"};
-  if (const Field newer = body["max_completion_tokens"]) {
-    request.sampling.max_tokens = newer.as<int>();
-    request.fields.max_tokens = newer.path();
-  }
-  request.sampling.logprobs = read_logprob_count(body);
-  std::string text = render_chat(call);
-  if (text.empty()) {
-    throw InvalidRequest("messages", "The chat template turned 'messages' into an empty prompt.");
-  }
-  request.prompts.push_back(tokenize_prompt(call, std::move(text), "messages", false));
-  truncate_prompts(call, request);
-  Reply::start(make_reply(call), call.model, std::move(request));
+  ChatRequest chat = read_chat_request(call.model, call.body);
+  chat.generation.id = "chatcmpl-" + call.id;
+  chat.generation.arrival = call.arrival;
+  Reply::start(std::make_unique<ChatReply>(call, std::move(chat.decoder)), call.model,
+               std::move(chat.generation));
 }
 
 }  // namespace tokenmill::openai

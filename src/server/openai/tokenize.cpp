@@ -1,7 +1,8 @@
 #include "base/json.h"
+#include "frontend/chat_request.h"
+#include "frontend/request_reader.h"
 #include "sampling/sampling_params.h"
 #include "server/openai/call.h"
-#include "server/openai/request_fields.h"
 
 namespace tokenmill::openai {
 
@@ -10,8 +11,8 @@ void tokenize(const Call& call) {
   const Tokenizer& tokenizer = call.model.prompter().tokenizer();
   const bool is_chat = body["messages"] && !body["prompt"];
   const Prompt prompt =
-      is_chat ? tokenize_prompt(call, render_chat(call), "messages", false)
-              : tokenize_prompt(call, body["prompt"].as<std::string>(), "prompt", true);
+      is_chat ? read_chat_prompt(call.model, body)
+              : tokenize_prompt(call.model, body, body["prompt"].as<std::string>(), "prompt", true);
   const std::vector<TokenId>& tokens = prompt.tokens;
   Json strings;
   if (body["return_token_strs"].value_or(false)) {
