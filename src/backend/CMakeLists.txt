@@ -1,5 +1,4 @@
-add_library(tokenmill_backend INTERFACE)
-target_link_libraries(tokenmill_backend INTERFACE tokenmill_plan tokenmill_quant)
+tokenmill_library(backend SOURCES *.cpp PUBLIC tokenmill_base tokenmill_plan tokenmill_quant)
 
 add_subdirectory(reference)
 add_subdirectory(weights)

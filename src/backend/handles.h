@@ -18,7 +18,10 @@ class Handle {
 // The weights and bias of a linear map, or an embedding table.
 class Matrix : public Handle {};
 
-// A short list of floats: a norm's gains, or rotary frequencies.
+// Low-rank updates to some of a model's matrices.
+class Adapter : public Handle {};
+
+// A short list of floats: a norm's gains or bias, or rotary frequencies.
 class Vector : public Handle {};
 
 // Rows of float activations. An operation reads the rows that were last written to its input, and

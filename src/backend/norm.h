@@ -4,10 +4,12 @@
 
 namespace tokenmill {
 
-// RMS normalization. Without gains it is skipped.
+// RMS normalization, or LayerNorm if `centered`. Without gains it is skipped.
 struct Norm {
   const Vector* gains = nullptr;
   float epsilon = 0;
+  bool centered = false;
+  const Vector* bias = nullptr;
 };
 
 }  // namespace tokenmill

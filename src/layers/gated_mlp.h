@@ -1,28 +1,16 @@
 #pragma once
 
-#include <memory>
-#include <string>
-
-#include "layers/weight_loader.h"
+#include "layers/mlp.h"
 
 namespace tokenmill {
 
-struct MlpShape {
-  int inner_width = 0;
-  bool bias = false;
-};
-
-class GatedMlp {
+class GatedMlp : public Mlp {
  public:
-  GatedMlp(WeightLoader& loader, const std::string& name, int hidden_width, const MlpShape& shape);
+  using Mlp::Mlp;
 
-  // hidden += down(silu(gate(x)) * up(x)), where x = norm(hidden), with `inner` as scratch.
-  void add_to(Activations& hidden, const Norm& norm, Activations& inner) const;
-
- private:
-  Backend& backend_;
-  std::unique_ptr<Matrix> gate_and_up_;
-  std::unique_ptr<Matrix> down_;
+  void add_to(Activations& hidden, const Norm& norm, Activations& inner) const {
+    run(hidden, norm, inner, Write::add, hidden);
+  }
 };
 
 }  // namespace tokenmill

@@ -3,17 +3,36 @@
 #include <algorithm>
 
 namespace tokenmill {
+namespace {
+
+WeightFormat float_format(const std::vector<FloatMatrix>& parts,
+                          std::optional<FloatType> narrow_to) {
+  const auto kept_type = [&](const FloatMatrix& part) {
+    return part.type == FloatType::f32 ? narrow_to.value_or(part.type) : part.type;
+  };
+  const FloatType first = kept_type(parts.front());
+  const bool uniform =
+      std::ranges::all_of(parts, [&](const FloatMatrix& part) { return kept_type(part) == first; });
+  // Neither 16-bit type holds all the values of the other.
+  return uniform ? weight_format_of(first) : WeightFormat::f32;
+}
+
+}  // namespace
 
 MatrixSource WeightLoader::take(const std::vector<Projection>& parts, int inputs, bool biased) {
   MatrixSource source;
   for (const Projection& part : parts) {
-    source.parts.push_back(checkpoint_.take_matrix(part.name + ".weight", part.outputs, inputs));
+    const std::string weight = part.name + ".weight";
+    source.parts.push_back(part.transposed
+                               ? checkpoint_.take_matrix(weight, inputs, part.outputs).transposed()
+                               : checkpoint_.take_matrix(weight, part.outputs, inputs));
+    source.part_names.push_back(part.name);
     source.name += source.name.empty() ? part.name : " + " + part.name;
     if (!biased) continue;
     const std::vector<float> bias = checkpoint_.take_vector(part.name + ".bias", part.outputs);
     source.bias.insert(source.bias.end(), bias.begin(), bias.end());
   }
-  source.format = format_for(source.parts);
+  source.format = quantization_.value_or(float_format(source.parts, narrow_to_));
   return source;
 }
 
@@ -22,6 +41,12 @@ std::unique_ptr<Matrix> WeightLoader::load(const MatrixSource& source) {
   checkpoint_.drop_resident_pages();
   for (const FloatMatrix& part : source.parts) {
     weights_by_format_[source.format] += static_cast<size_t>(part.rows) * part.columns;
+  }
+  int first_output = 0;
+  for (size_t i = 0; i < source.part_names.size(); ++i) {
+    const FloatMatrix& part = source.parts.at(i);
+    modules_.push_back({source.part_names[i], matrix.get(), first_output, part.rows, part.columns});
+    first_output += part.rows;
   }
   return matrix;
 }
@@ -33,22 +58,20 @@ std::unique_ptr<Matrix> WeightLoader::load_vocabulary(const std::string& name, i
   return load(source);
 }
 
+std::unique_ptr<Matrix> WeightLoader::load_table(const std::string& name, int rows, int width) {
+  return load(unrounded(take({{name, rows}}, width, /*biased=*/false)));
+}
+
+MatrixSource WeightLoader::unrounded(MatrixSource source) {
+  source.format = float_format(source.parts, std::nullopt);
+  source.float_inputs = true;
+  return source;
+}
+
 WeightFormat WeightLoader::main_format() const {
   if (quantization_) return *quantization_;
   const auto count = [](const auto& entry) { return entry.second; };
   return std::ranges::max_element(weights_by_format_, {}, count)->first;
-}
-
-WeightFormat WeightLoader::format_for(const std::vector<FloatMatrix>& parts) const {
-  if (quantization_) return *quantization_;
-  const auto kept_type = [&](const FloatMatrix& part) {
-    return part.type == FloatType::f32 ? narrow_to_.value_or(part.type) : part.type;
-  };
-  const FloatType first = kept_type(parts.front());
-  const bool uniform =
-      std::ranges::all_of(parts, [&](const FloatMatrix& part) { return kept_type(part) == first; });
-  // Neither 16-bit type holds all the values of the other.
-  return uniform ? weight_format_of(first) : WeightFormat::f32;
 }
 
 }  // namespace tokenmill

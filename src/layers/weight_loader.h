@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "backend/backend.h"
@@ -15,6 +16,16 @@ namespace tokenmill {
 struct Projection {
   std::string name;
   int outputs = 0;
+  bool transposed = false;  // Saved as [inputs][outputs], as GPT-2's Conv1D is.
+};
+
+// Where a projection's outputs lie in a loaded matrix.
+struct LinearModule {
+  std::string name;
+  const Matrix* matrix = nullptr;
+  int first_output = 0;
+  int outputs = 0;
+  int inputs = 0;
 };
 
 // Moves a checkpoint's weights into a back end, and decides on their formats.
@@ -30,6 +41,11 @@ class WeightLoader {
   Checkpoint& checkpoint() { return checkpoint_; }
   Backend& backend() { return backend_; }
 
+  // For the matrices taken from now on. Returns the earlier setting.
+  std::optional<WeightFormat> set_quantization(std::optional<WeightFormat> quantization) {
+    return std::exchange(quantization_, quantization);
+  }
+
   // Stacks projections of one input into one matrix, which load() completes.
   MatrixSource take(const std::vector<Projection>& parts, int inputs, bool biased);
   std::unique_ptr<Matrix> load(const MatrixSource& source);
@@ -37,17 +53,25 @@ class WeightLoader {
   // An embedding or an output head. It keeps at least 8 bits: 6 would double the model's error.
   std::unique_ptr<Matrix> load_vocabulary(const std::string& name, int vocab_size, int width);
 
+  // A small table, such as of positions or token types, in the type that it was saved in.
+  std::unique_ptr<Matrix> load_table(const std::string& name, int rows, int width);
+
+  // The same source, with neither its weights nor its inputs rounded.
+  static MatrixSource unrounded(MatrixSource source);
+
+  // The projections that take() and load() have seen so far, in order: what adapters can update.
+  std::vector<LinearModule>& modules() { return modules_; }
+
   // The quantization, or else the format that holds the most weights. Load a matrix first.
   WeightFormat main_format() const;
 
  private:
-  WeightFormat format_for(const std::vector<FloatMatrix>& parts) const;
-
   Checkpoint& checkpoint_;
   Backend& backend_;
   std::optional<WeightFormat> quantization_;
   std::optional<FloatType> narrow_to_;
   std::map<WeightFormat, size_t> weights_by_format_;
+  std::vector<LinearModule> modules_;
 };
 
 }  // namespace tokenmill

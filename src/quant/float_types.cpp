@@ -87,4 +87,12 @@ void encode_floats(FloatType type, std::span<const float> from, std::byte* to) {
   }
 }
 
+void FloatMatrix::decode(int row_index, int first_column, std::span<float> to) const {
+  const size_t size = size_of(type);
+  if (!column_major) return decode_floats(type, row(row_index) + first_column * size, to);
+  for (size_t i = 0; i < to.size(); ++i) {
+    decode_floats(type, row(row_index) + (first_column + i) * line_bytes(), to.subspan(i, 1));
+  }
+}
+
 }  // namespace tokenmill

@@ -76,7 +76,8 @@ Values solve(const BackendRig& rig, const Problem& problem, WeightFormat format)
                                      matrix_of(problem.second_weights, problem.width)},
                            .bias = problem.bias,
                            .format = format,
-                           .gated = problem.gated});
+                           .gated = problem.gated,
+                           .activation = problem.gated ? Activation::silu : Activation::none});
   backend.linear(*in, {gains.get(), 1e-5F}, *matrix, problem.adds ? Write::add : Write::replace,
                  *out);
   return rig.read(*out);

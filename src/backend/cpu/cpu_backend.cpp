@@ -4,6 +4,8 @@
 #include <cstring>
 
 #include "backend/cpu/attention_ops.h"
+#include "backend/cpu/expert_mixer.h"
+#include "backend/cpu/host_handles.h"
 #include "backend/cpu/instruction_sets.h"
 #include "backend/cpu/linear.h"
 
@@ -11,8 +13,23 @@ namespace tokenmill {
 namespace cpu {
 namespace {
 
-const PackedMatrix& packed(const Matrix& handle) {
-  return static_cast<const PackedMatrix&>(handle);
+InputRows input_rows(const Activations& in, const Norm& norm) {
+  const int width = host(in).width();
+  return {
+      .values = host(in).row(0),
+      .stride = static_cast<size_t>(width),
+      .width = width,
+      .count = host(in).rows(),
+      .norm = {gains_of(norm, width), values_of(norm.bias, width), norm.epsilon, norm.centered}};
+}
+
+// Readies `out` for results of this shape. It keeps what is still to be read.
+OutputRows output_rows(Activations& out, int rows, int width, const Write& write,
+                       const Activations* in = nullptr) {
+  check(!write.adds || host(out).rows() == rows, "rows to add to");
+  if (!write.adds && &out != in) start_writing(out);
+  host(out).set_shape(rows, width);
+  return {host(out).row(0), static_cast<size_t>(width), write};
 }
 
 // Each instruction set packs in its own way.
@@ -28,7 +45,8 @@ class CpuBackend final : public Backend {
       : pool_(pool),
         isa_(choose_instruction_set(options.isa)),
         poisons_(options.poison_unused_memory),
-        linear_(pool, *isa_.kernels, options.allow_bf16_inputs),
+        measures_only_(options.measure_only),
+        workspace_(pool, *isa_.kernels, options.allow_bf16_inputs),
         attention_(make_attention_ops(pool, *isa_.kernels, poisons_)),
         weights_(pool, labelled_for(isa_, options.weight_cache)) {}
 
@@ -39,15 +57,19 @@ class CpuBackend final : public Backend {
 
   MemoryUse memory_use() const override {
     return {.weights = used_.weights,
-            .scratch = used_.scratch + linear_.scratch_bytes() + attention_->scratch_bytes()};
+            .scratch = used_.scratch + workspace_.scratch_bytes() + low_rank_.scratch_bytes() +
+                       linear_.scratch_bytes() + mixer_.scratch_bytes() +
+                       attention_->scratch_bytes()};
   }
 
   std::unique_ptr<Matrix> load_matrix(const MatrixSource& source) override {
     const MatrixLayout layout(source, *isa_.kernels);
+    used_.weights += layout.bytes();
+    workspace_.reserve(layout);
+    if (measures_only_) return std::make_unique<PackedMatrix>(layout, nullptr, source.bias);
     const std::byte* data = weights_.find_or_pack(
         fmt::format("{} ({})", source.name, name_of(source.format)), layout.bytes(),
         [&](std::byte* to) { pack_matrix(source, layout, to, pool_); });
-    used_.weights += layout.bytes();
     return std::make_unique<PackedMatrix>(layout, data, source.bias);
   }
 
@@ -60,7 +82,18 @@ class CpuBackend final : public Backend {
     auto activations = std::make_unique<HostActivations>(max_rows, width, poisons_);
     used_.scratch += activations->memory().size();
     linear_.reserve(max_rows, width);
+    low_rank_.reserve(max_rows, 0);
     return activations;
+  }
+
+  std::unique_ptr<Adapter> load_adapter(std::span<const LowRankUpdate> updates) override {
+    auto adapter = std::make_unique<PackedAdapter>(updates);
+    low_rank_.reserve(0, adapter->most_rank_vectors());
+    return adapter;
+  }
+
+  void reserve_for(const Mixture& mixture, int max_rows) override {
+    mixer_.reserve(mixture, max_rows);
   }
 
   void finish_loading() override { weights_.save(); }
@@ -70,33 +103,96 @@ class CpuBackend final : public Backend {
   void begin_step(const StepPlan& plan, KvCache& cache) override {
     plan_ = &plan;
     attention_->begin_step(plan, cache);
-    if (poisons_) linear_.poison();
+    if (!poisons_) return;
+    workspace_.poison();
+    low_rank_.poison();
+    linear_.poison();
+    mixer_.poison();
   }
 
+  void use_adapters(std::span<const Adapter* const> by_row) override { low_rank_.use(by_row); }
+
   void embed(const Matrix& table, Activations& out) override {
-    const std::vector<TokenId>& tokens = plan_->tokens;
+    look_up(table, plan_->tokens, Write::replace, out);
+  }
+
+  void look_up(const Matrix& table, std::span<const int32_t> ids, const Write& write,
+               Activations& out) override {
     const MatrixLayout& layout = packed(table).layout();
-    check(std::ranges::all_of(tokens, [&](TokenId id) { return id >= 0 && id < layout.outputs; }),
-          "tokens within the vocabulary");
-    start_writing(out).set_shape(std::ssize(tokens), layout.inputs);
-    pool_.parallel_for(std::ssize(tokens), [&](int row, int) {
-      packed(table).read_row(tokens[row], host(out).row(row));
+    check(std::ranges::all_of(ids, [&](int32_t id) { return id >= 0 && id < layout.outputs; }),
+          "ids within the table");
+    const OutputRows to = output_rows(out, std::ssize(ids), layout.inputs, write);
+    const uint64_t first_key = workspace_.new_keys(layout.outputs);
+    pool_.parallel_for(std::ssize(ids), [&](int row, int thread) {
+      ThreadScratch& own = workspace_.threads()[thread];
+      float* const decoded = floats_in(own.inputs);
+      if (own.needs_inputs(first_key + ids[row])) packed(table).read_row(ids[row], decoded);
+      isa_.kernels->normalize(decoded, layout.inputs, {}, write, to.values + row * to.stride);
     });
   }
 
-  void linear(const Activations& in, const Norm& norm, const Matrix& matrix, Write write,
+  void linear(const Activations& in, const Norm& norm, const Matrix& matrix, const Write& write,
               Activations& out) override {
-    linear_.run(host(in), norm, packed(matrix), write,
-                write == Write::add ? host(out) : start_writing(out));
+    const MatrixLayout& layout = packed(matrix).layout();
+    const InputRows from = input_rows(in, norm);
+    check(from.width == layout.inputs && &in != &out, "separate inputs as wide as the matrix");
+    linear_.run(packed(matrix), from, output_rows(out, from.count, layout.outputs, write));
+  }
+
+  void linear_per_head(const Activations& in, std::span<const std::unique_ptr<Matrix>> matrices,
+                       Activations& out) override {
+    const int heads = std::ssize(matrices);
+    const MatrixLayout& layout = packed(*matrices.front()).layout();
+    InputRows from = input_rows(in, Norm{});
+    check(from.width == heads * layout.inputs && &in != &out, "separate inputs for each matrix");
+    from.width = layout.inputs;
+    OutputRows to = output_rows(out, from.count, heads * layout.outputs, Write::replace);
+    for (const std::unique_ptr<Matrix>& matrix : matrices) {
+      batch_.add(packed(*matrix), from, to);
+      from.values += layout.inputs;
+      to.values += layout.outputs;
+    }
+    batch_.run();
+  }
+
+  void mix_experts(const Activations& in, const Norm& norm, const Mixture& mixture,
+                   const Write& write, Activations& out) override {
+    const InputRows from = input_rows(in, norm);
+    mixer_.run(mixture, from, output_rows(out, from.count, from.width, write, &in));
+  }
+
+  void normalize(const Activations& in, const Norm& norm, const Write& write,
+                 Activations& out) override {
+    const InputRows from = input_rows(in, norm);
+    const OutputRows to = output_rows(out, from.count, from.width, write, &in);
+    pool_.parallel_for(from.count, [&](int row, int) {
+      isa_.kernels->normalize(from.values + row * from.stride, from.width, from.norm, write,
+                              to.values + row * to.stride);
+    });
   }
 
   void gather(const Activations& in, std::span<const int32_t> rows, Activations& out) override {
-    check(rows.empty() || rows.back() < host(in).rows(), "rows that exist");
+    const auto exists = [&](int32_t row) { return row >= 0 && row < host(in).rows(); };
+    check(std::ranges::all_of(rows, exists), "rows that exist");
     const int width = host(in).width();
     host(out).set_shape(std::ssize(rows), width);
     for (int i = 0; i < std::ssize(rows); ++i) {
       std::memmove(host(out).row(i), host(in).row(rows[i]), width * sizeof(float));
     }
+  }
+
+  void copy_rows(const Activations& in, int from, int count, Activations& out, int to) override {
+    check(from + count <= host(in).rows() && to + count <= host(out).rows() &&
+              host(in).width() == host(out).width(),
+          "rows that exist, of one width");
+    std::memmove(host(out).row(to), host(in).row(from), sizeof(float) * count * host(in).width());
+  }
+
+  void write(std::span<const float> rows, Activations& out) override {
+    const int width = host(out).width();
+    check(rows.size() % width == 0, "whole rows");
+    std::ranges::copy(rows,
+                      output_rows(out, std::ssize(rows) / width, width, Write::replace).values);
   }
 
   std::span<float> read(Activations& from) override {
@@ -107,7 +203,12 @@ class CpuBackend final : public Backend {
   ThreadPool& pool_;
   InstructionSet isa_;
   bool poisons_;
-  Linear linear_;
+  bool measures_only_;
+  Workspace workspace_;
+  LowRank low_rank_{workspace_};
+  Linear linear_{workspace_, low_rank_};
+  ProductBatch batch_{workspace_};
+  ExpertMixer mixer_{workspace_, linear_, batch_};
   std::unique_ptr<AttentionOps> attention_;
   WeightStore weights_;
   MemoryUse used_;

@@ -19,6 +19,8 @@ struct CpuBackendOptions {
   // For tests: each step starts by filling scratch and unwritten cache blocks with NaN.
   bool poison_unused_memory = false;
   std::optional<WeightCacheOptions> weight_cache;
+  // Matrices count towards memory_use(), but are neither read nor packed, so nothing can run.
+  bool measure_only = false;
 };
 
 // The kernel sets that this CPU can run, fastest first.

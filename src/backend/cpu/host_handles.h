@@ -16,13 +16,15 @@ struct HostVector final : Vector {
   std::vector<float> values;
 };
 
-// Null if there is no norm.
-inline const float* gains_of(const Norm& norm, int width) {
-  if (norm.gains == nullptr) return nullptr;
-  const std::vector<float>& gains = static_cast<const HostVector*>(norm.gains)->values;
-  check(std::ssize(gains) == width, "one gain for each value");
-  return gains.data();
+// Null for null.
+inline const float* values_of(const Vector* vector, int width) {
+  if (vector == nullptr) return nullptr;
+  const std::vector<float>& values = static_cast<const HostVector*>(vector)->values;
+  check(std::ssize(values) == width, "a norm as wide as its rows");
+  return values.data();
 }
+
+inline const float* gains_of(const Norm& norm, int width) { return values_of(norm.gains, width); }
 
 inline void fill_with_nan(const MemoryRegion& memory) {
   std::fill_n(memory.data(), memory.size(), std::byte{0xFF});

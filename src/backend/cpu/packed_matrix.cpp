@@ -48,13 +48,6 @@ FloatType float_type_of(WeightFormat format) {
   return format == WeightFormat::bf16 ? FloatType::bf16 : FloatType::f32;
 }
 
-// The stacked source row that fills a slot of a panel, or -1 for padding.
-int source_row(const MatrixLayout& layout, int panel, int slot) {
-  const int per_panel = layout.outputs_per_panel();
-  const int output = panel * per_panel + slot % per_panel;
-  return output < layout.outputs ? slot / per_panel * layout.outputs + output : -1;
-}
-
 // One output's share of one block of a panel, by byte offsets from the panel's start.
 class Cell {
  public:
@@ -203,8 +196,8 @@ bool pack_row(const MatrixSource& source, const MatrixLayout& layout, int row, i
   for (int block = 0; block < layout.blocks; ++block) {
     const int first = block * kBlockValues;
     BlockValues values{};
-    decode_floats(part->type, part->row(row) + first * size_of(part->type),
-                  std::span(values).first(std::min(kBlockValues, layout.inputs - first)));
+    part->decode(row, first,
+                 std::span(values).first(std::min(kBlockValues, layout.inputs - first)));
     if (layout.format == WeightFormat::mxfp6 && !fits_mxfp6(values)) return false;
     write_block(layout, values, Cell(layout, slot, block), panel);
   }
@@ -216,20 +209,14 @@ bool pack_row(const MatrixSource& source, const MatrixLayout& layout, int row, i
 MatrixLayout::MatrixLayout(const MatrixSource& source, const KernelSet& kernels)
     : format(source.format),
       gated(source.gated),
+      activation(source.activation),
+      float_inputs(source.float_inputs),
       lanes(kernels.lanes),
       int8_offset(kernels.int8_offset),
       inputs(source.parts.at(0).columns),
-      blocks(divide_up(inputs, kBlockValues)) {
-  for (const FloatMatrix& part : source.parts) {
-    check(part.columns == inputs, "stacked matrices of one width");
-    outputs += part.rows;
-  }
-  check(source.bias.empty() || std::ssize(source.bias) == outputs, "one bias for each output");
-  if (gated) {
-    check(source.parts.size() == 2 && source.parts[0].rows * 2 == outputs, "equal gate and up");
-    outputs /= 2;
-  }
-  panels = divide_up(outputs, outputs_per_panel());
+      outputs(source.stacked_outputs() / (gated ? 2 : 1)),
+      blocks(divide_up(inputs, kBlockValues)),
+      panels(divide_up(outputs, outputs_per_panel())) {
   const FormatSizes sizes = sizes_of(format);
   const size_t cells = static_cast<size_t>(blocks) * 2 * lanes;
   scale_bytes = round_up(cells * sizes.scale_bytes, 64);
@@ -241,7 +228,7 @@ void pack_matrix(const MatrixSource& source, const MatrixLayout& layout, std::by
   std::atomic<bool> fits = true;
   pool.parallel_for(layout.panels, [&](int panel, int) {
     for (int slot = 0; slot < 2 * layout.lanes; ++slot) {
-      const int row = source_row(layout, panel, slot);
+      const int row = layout.source_row(panel, slot);
       std::byte* start = to + panel * layout.panel_bytes;
       if (row >= 0 && !pack_row(source, layout, row, slot, start)) fits = false;
     }
@@ -255,7 +242,7 @@ PackedMatrix::PackedMatrix(const MatrixLayout& layout, const std::byte* data,
   if (bias.empty()) return;
   for (int panel = 0; panel < layout.panels; ++panel) {
     for (int slot = 0; slot < 2 * layout.lanes; ++slot) {
-      const int row = source_row(layout, panel, slot);
+      const int row = layout.source_row(panel, slot);
       bias_.push_back(row >= 0 ? bias[row] : 0);
     }
   }

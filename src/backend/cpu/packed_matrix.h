@@ -16,12 +16,21 @@ struct MatrixLayout {
   // A gated panel spends one vector on gates and the other on their partners.
   int outputs_per_panel() const { return gated ? lanes : 2 * lanes; }
 
+  // The stacked source row that fills a slot of a panel, or -1 for padding.
+  int source_row(int panel, int slot) const {
+    const int per_panel = outputs_per_panel();
+    const int output = panel * per_panel + slot % per_panel;
+    return output < outputs ? slot / per_panel * outputs + output : -1;
+  }
+
   WeightFormat format;
   bool gated;
+  Activation activation;
+  bool float_inputs;
   int lanes;
   int int8_offset;
   int inputs;
-  int outputs = 0;
+  int outputs;
   int blocks;
   int panels;
   size_t scale_bytes;
@@ -56,5 +65,9 @@ class PackedMatrix final : public Matrix {
   const std::byte* data_;
   std::vector<float> bias_;
 };
+
+inline const PackedMatrix& packed(const Matrix& handle) {
+  return static_cast<const PackedMatrix&>(handle);
+}
 
 }  // namespace tokenmill::cpu

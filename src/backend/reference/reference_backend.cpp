@@ -1,22 +1,21 @@
 #include "backend/reference/reference_backend.h"
 
-#include <cmath>
+#include <algorithm>
+#include <vector>
 
 #include "backend/reference/reference_attention.h"
 #include "backend/reference/reference_handles.h"
-#include "quant/block_formats.h"
+#include "backend/reference/reference_rows.h"
 
 namespace tokenmill {
 namespace reference {
 namespace {
 
-double output_of(const Weights& weights, int output, std::span<const float> input) {
-  const auto affine = [&](int row) {
-    return dot(weights.rows[row], input) + (weights.bias.empty() ? 0 : weights.bias[row]);
-  };
-  const double first = affine(output);
-  if (!weights.gated) return first;
-  return first / (1 + std::exp(-first)) * affine(weights.rows.count() / 2 + output);
+// Readies `out` for so many results.
+Rows& output_rows(Activations& out, int count, const Write& write) {
+  check(!write.adds || rows_of(out).count() == count, "there are rows to add to");
+  rows_of(out).set_count(count);
+  return rows_of(out);
 }
 
 class ReferenceBackend final : public Backend {
@@ -25,20 +24,8 @@ class ReferenceBackend final : public Backend {
   MemoryUse memory_use() const override { return memory_; }
 
   std::unique_ptr<Matrix> load_matrix(const MatrixSource& source) override {
-    int rows = 0;
-    for (const FloatMatrix& part : source.parts) rows += part.rows;
-    check(source.bias.empty() || std::ssize(source.bias) == rows, "there is one bias per output");
-    auto weights = std::make_unique<Weights>(rows, source.parts.at(0).columns);
-    int next = 0;
-    for (const FloatMatrix& part : source.parts) {
-      check(part.columns == weights->rows.width(), "the parts have one width");
-      for (int row = 0; row < part.rows; ++row, ++next) {
-        decode_floats(part.type, part.row(row), weights->rows[next]);
-        round_to(source.format, weights->rows[next]);
-      }
-    }
-    weights->bias = source.bias;
-    weights->gated = source.gated;
+    auto weights = std::make_unique<Weights>(source);
+    grow(sums_, weights->rows.count());
     memory_.weights += weights->rows.bytes() + source.bias.size() * sizeof(float);
     return weights;
   }
@@ -53,8 +40,22 @@ class ReferenceBackend final : public Backend {
   std::unique_ptr<Activations> make_activations(int max_rows, int width) override {
     auto rows = std::make_unique<Rows>(max_rows, width);
     grow(operand_, width);
+    adapters_.reserve(max_rows);
     memory_.scratch += rows->bytes();
     return rows;
+  }
+
+  std::unique_ptr<Adapter> load_adapter(std::span<const LowRankUpdate> updates) override {
+    return std::make_unique<Updates>(updates);
+  }
+
+  void reserve_for(const Mixture& mixture, int /*max_rows*/) override {
+    grow(logits_, mixture.routing.logit_count() + mixture.routing.scratch_count());
+    grow(choices_, mixture.routing.choice_count());
+    for (const Expert& expert : mixture.experts) {
+      grow(inner_, weights_of(*expert.up).outputs());
+      grow(mixed_, weights_of(*expert.down).outputs());
+    }
   }
 
   AttentionOps& attention() const override { return *attention_; }
@@ -64,38 +65,70 @@ class ReferenceBackend final : public Backend {
     attention_->begin_step(plan, cache);
   }
 
+  void use_adapters(std::span<const Adapter* const> by_row) override {
+    adapters_.assign(by_row.begin(), by_row.end());
+  }
+
   void embed(const Matrix& table, Activations& out) override {
-    const Rows& from = weights_of(table).rows;
-    Rows& to = rows_of(out);
-    check(from.width() == to.width(), "the output is as wide as the table");
-    to.set_count(plan_->tokens.size());
+    look_up(table, plan_->tokens, Write::replace, out);
+  }
+
+  void look_up(const Matrix& table, std::span<const int32_t> ids, const Write& write,
+               Activations& out) override {
+    Rows& to = output_rows(out, ids.size(), write);
     for (int row = 0; row < to.count(); ++row) {
-      std::ranges::copy(from[plan_->tokens[row]], to[row].begin());
+      write_row(weights_of(table).rows[ids[row]], write, to[row]);
     }
   }
 
-  void linear(const Activations& in, const Norm& norm, const Matrix& matrix, Write write,
+  void linear(const Activations& in, const Norm& norm, const Matrix& matrix, const Write& write,
               Activations& out) override {
-    const Weights& weights = weights_of(matrix);
     const Rows& from = rows_of(in);
-    Rows& to = rows_of(out);
-    check(to.width() * (weights.gated ? 2 : 1) == weights.rows.count(), "the output's width fits");
-    to.set_count(from.count());
-    const std::span<float> input = std::span(operand_).first(from.width());
+    Rows& to = output_rows(out, from.count(), write);
     for (int row = 0; row < from.count(); ++row) {
-      normalize(from[row], norm, input);
-      const std::span<float> outputs = to[row];
-      for (int i = 0; i < to.width(); ++i) {
-        const float value = output_of(weights, i, input);
-        outputs[i] = write == Write::add ? outputs[i] + value : value;
+      const Adapter* adapter = row < std::ssize(adapters_) ? adapters_[row] : nullptr;
+      multiply(weights_of(matrix), dynamic_cast<const Updates*>(adapter),
+               normalized(from[row], norm), sums_, write, to[row]);
+    }
+  }
+
+  void linear_per_head(const Activations& in, std::span<const std::unique_ptr<Matrix>> matrices,
+                       Activations& out) override {
+    const Rows& from = rows_of(in);
+    Rows& to = output_rows(out, from.count(), Write::replace);
+    const size_t inputs = from.width() / matrices.size();
+    const size_t outputs = to.width() / matrices.size();
+    for (int row = 0; row < from.count(); ++row) {
+      for (size_t head = 0; head < matrices.size(); ++head) {
+        multiply(weights_of(*matrices[head]), nullptr, from[row].subspan(head * inputs, inputs),
+                 sums_, Write::replace, to[row].subspan(head * outputs, outputs));
       }
+    }
+  }
+
+  void mix_experts(const Activations& in, const Norm& norm, const Mixture& mixture,
+                   const Write& write, Activations& out) override {
+    const Rows& from = rows_of(in);
+    Rows& to = output_rows(out, from.count(), write);
+    for (int row = 0; row < from.count(); ++row) {
+      write_row(mixed(mixture, normalized(from[row], norm)), write, to[row]);
+    }
+  }
+
+  void normalize(const Activations& in, const Norm& norm, const Write& write,
+                 Activations& out) override {
+    const Rows& from = rows_of(in);
+    Rows& to = output_rows(out, from.count(), write);
+    for (int row = 0; row < from.count(); ++row) {
+      write_row(normalized(from[row], norm), write, to[row]);
     }
   }
 
   void gather(const Activations& in, std::span<const int32_t> rows, Activations& out) override {
     const Rows& from = rows_of(in);
     Rows& to = rows_of(out);
-    check(from.width() == to.width() && std::ranges::is_sorted(rows), "the rows can be gathered");
+    check(from.width() == to.width() && (&to != &from || std::ranges::is_sorted(rows)),
+          "the rows can be gathered");
     if (&to != &from) to.set_count(rows.size());
     for (size_t i = 0; i < rows.size(); ++i) {
       for (int column = 0; column < to.width(); ++column) to[i][column] = from[rows[i]][column];
@@ -103,13 +136,57 @@ class ReferenceBackend final : public Backend {
     to.set_count(rows.size());
   }
 
+  void copy_rows(const Activations& in, int from, int count, Activations& out, int to) override {
+    for (int i = 0; i < count; ++i) {
+      write_row(rows_of(in)[from + i], Write::replace, rows_of(out)[to + i]);
+    }
+  }
+
+  void write(std::span<const float> rows, Activations& out) override {
+    write_row(rows, Write::replace,
+              output_rows(out, rows.size() / rows_of(out).width(), Write::replace).all());
+  }
+
   std::span<float> read(Activations& from) override { return rows_of(from).all(); }
 
  private:
+  std::span<const float> normalized(std::span<const float> row, const Norm& norm) {
+    const std::span<float> result = std::span(operand_).first(row.size());
+    reference::normalize(row, norm, result);
+    return result;
+  }
+
+  std::span<const float> mixed(const Mixture& mixture, std::span<const float> input) {
+    const Routing& routing = mixture.routing;
+    const std::span<float> logits = std::span(logits_).first(routing.logit_count());
+    const std::span<ExpertChoice> choices = std::span(choices_).first(routing.choice_count());
+    multiply(weights_of(*mixture.router), nullptr, input, sums_, Write::replace, logits);
+    choose_experts(routing, logits, std::span(logits_).subspan(logits.size()), choices);
+
+    const std::span<float> result = std::span(mixed_).first(input.size());
+    std::ranges::fill(result, 0);
+    for (const auto& [index, weight] : choices) {
+      const Weights& up = weights_of(*mixture.experts.at(index).up);
+      const std::span<float> inner = std::span(inner_).first(up.outputs());
+      multiply(up, nullptr, input, sums_, Write::replace, inner);
+      multiply(weights_of(*mixture.experts[index].down), nullptr, inner, sums_,
+               {.adds = true, .scale = weight}, result);
+    }
+    return result;
+  }
+
   MemoryUse memory_;
   const StepPlan* plan_ = nullptr;
   std::unique_ptr<AttentionOps> attention_ = make_attention_ops();
-  std::vector<float> operand_;  // A normalized row.
+  std::vector<const Adapter*> adapters_;
+
+  // Scratch for one row.
+  std::vector<float> operand_;
+  std::vector<double> sums_;
+  std::vector<float> logits_;
+  std::vector<ExpertChoice> choices_;
+  std::vector<float> inner_;
+  std::vector<float> mixed_;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <span>
 #include <vector>
 
@@ -49,23 +50,12 @@ class Rows final : public Activations {
   std::vector<float> values_;
 };
 
-struct Weights final : Matrix {
-  Weights(int row_count, int columns) : rows(row_count, columns) { rows.set_count(row_count); }
-
-  Rows rows;
-  std::vector<float> bias;
-  bool gated = false;
-};
-
 struct Floats final : Vector {
   std::vector<float> values;
 };
 
 inline const Rows& rows_of(const Activations& handle) { return dynamic_cast<const Rows&>(handle); }
 inline Rows& rows_of(Activations& handle) { return dynamic_cast<Rows&>(handle); }
-inline const Weights& weights_of(const Matrix& handle) {
-  return dynamic_cast<const Weights&>(handle);
-}
 inline std::span<const float> values_of(const Vector& handle) {
   return dynamic_cast<const Floats&>(handle).values;
 }
@@ -82,8 +72,14 @@ inline void normalize(std::span<const float> from, const Norm& norm, std::span<f
   if (norm.gains == nullptr) return;
   const std::span<const float> gains = values_of(*norm.gains);
   check(gains.size() == from.size(), "a norm has one gain per channel");
-  const double scale = 1 / std::sqrt(dot(from, from) / from.size() + norm.epsilon);
-  for (size_t i = 0; i < from.size(); ++i) to[i] = from[i] * scale * gains[i];
+  const double mean = norm.centered ? std::accumulate(to.begin(), to.end(), 0.0) / to.size() : 0;
+  double squares = 0;
+  for (const float value : to) squares += (value - mean) * (value - mean);
+  const double scale = 1 / std::sqrt(squares / to.size() + norm.epsilon);
+  for (size_t i = 0; i < to.size(); ++i) {
+    const double bias = norm.bias != nullptr ? values_of(*norm.bias)[i] : 0;
+    to[i] = (to[i] - mean) * scale * gains[i] + bias;
+  }
 }
 
 template <class T>

@@ -12,7 +12,8 @@ add_subdirectory(${root}/src/backend/cpu/kernels kernels)
 
 set(googletest /usr/src/googletest/googletest)
 file(GLOB sources CONFIGURE_DEPENDS
-     ${root}/src/base/*.cpp ${root}/src/quant/*.cpp ${root}/src/backend/*/*.cpp
+     ${root}/src/base/*.cpp ${root}/src/quant/*.cpp ${root}/src/backend/*.cpp
+     ${root}/src/backend/*/*.cpp
      ${root}/tests/backend/*.cpp)
 add_executable(backend_test ${sources} ${googletest}/src/gtest-all.cc ${googletest}/src/gtest_main.cc)
 target_include_directories(backend_test PRIVATE ${root}/src ${root}/tests)

@@ -9,6 +9,8 @@ constinit const KernelSet kKernels = {
     .int8_offset = kInt8Offset,
     .has_bf16_dot = kHasBf16Dot,
     .linear = linear_kernel,
+    .multiply_thin = multiply_thin,
+    .normalize = normalize_row,
     .attention = kAttentionKernels,
 };
 

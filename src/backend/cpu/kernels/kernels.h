@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "backend/cpu/kernels/attention_kernels.h"
+#include "backend/epilogue.h"
 #include "quant/block_formats.h"
 #include "quant/formats.h"
 
@@ -30,17 +31,27 @@ inline constexpr int8_t kFp6High[16] = {-15, 0, -30, -60, -11, 4,  -22, -44,
 // integer addition multiplies the two.
 inline constexpr int kMaxScaleExponent = 62;
 
-// Rows to convert to the form that a linear kernel multiplies: [tile][block][row of tile].
-struct InputRows {
-  const float* values;
-  int width;
-  const float* norm_gains;  // Or null.
-  float norm_epsilon;
-  int rows;  // At most one tile.
-  std::byte* prepared;
+struct RowNorm {
+  const float* gains;  // Null for no norm.
+  const float* bias;   // Or null.
+  float epsilon;
+  bool centered;
 };
 
-enum class Epilogue { replace, add, gate };
+struct InputRows {
+  const float* values;
+  size_t stride;
+  int width;
+  int count;
+  RowNorm norm;
+  const int32_t* indices;  // Which rows of `values` these are, or null for the first ones.
+};
+
+// What adapters add to a panel's sums.
+struct PanelUpdates {
+  const float* values;     // [row][output]
+  const uint8_t* has_row;  // Whether a row's values count. Null if none do.
+};
 
 struct PanelProduct {
   Panel panel;
@@ -48,7 +59,10 @@ struct PanelProduct {
   int rows;
   bool lone_tile;     // The rows are the whole input, prepared as one tile.
   const float* bias;  // For the whole panel, or null.
-  Epilogue epilogue;  // `gate` writes silu(first vector) * second vector.
+  PanelUpdates updates;
+  Activation activation;
+  bool gated;  // Writes activation(first vector) * second vector.
+  Write write;
   float* out;
   size_t out_stride;
   int outputs;          // How many of the panel's outputs exist.
@@ -59,8 +73,23 @@ struct LinearKernel {
   int tile_rows;
   int lone_tile_rows;  // Up to this many rows, one taller tile is faster than two.
   int input_block_bytes;
-  void (*prepare)(const InputRows&);
+  // Converts at most one tile to the form that `multiply` reads: [block][row].
+  void (*prepare)(const InputRows&, std::byte* prepared);
   void (*multiply)(const PanelProduct&);
+};
+
+// Rows times one vector's worth of outputs.
+struct ThinProduct {
+  // For each pair of inputs: [output][input] in bfloat16, or [input][output] in float32.
+  const std::byte* weights;
+  WeightFormat format;
+  int pairs;
+  const float* inputs;
+  size_t in_stride;
+  int rows;
+  float* out;
+  size_t out_stride;
+  const int32_t* out_rows;  // Where in `out` each row goes, or null for the first rows.
 };
 
 struct KernelSet {
@@ -68,6 +97,9 @@ struct KernelSet {
   int int8_offset;  // Added to int8 weights as they are packed.
   bool has_bf16_dot;
   LinearKernel (*linear)(WeightFormat format, bool allow_bf16_inputs);
+  void (*multiply_thin)(const ThinProduct&);
+  // `out` may be `in`.
+  void (*normalize)(const float* in, int width, const RowNorm&, Write, float* out);
   const AttentionKernels& attention;
 };
 

@@ -1,6 +1,7 @@
 #include <type_traits>
 
 #include "backend/cpu/kernels/entry_points.h"
+#include "backend/cpu/kernels/row_norm.h"
 #include "backend/cpu/kernels/tiles.h"
 
 namespace tokenmill::cpu::TOKENMILL_ISA {
@@ -121,60 +122,35 @@ TOKENMILL_INLINE Floats starting_total(const Inputs& first_block) {
   return Floats{};
 }
 
-template <class Format>
-void prepare(const InputRows& input) {
-  using Inputs = typename Format::Inputs;
-  auto* prepared = reinterpret_cast<Inputs*>(input.prepared);
+template <class Inputs>
+void prepare(const InputRows& input, std::byte* to) {
+  auto* prepared = reinterpret_cast<Inputs*>(to);
   const int width = input.width;
-  const float* gains = input.norm_gains;
+  const int rows = input.count;
+  const bool is_dense = input.indices == nullptr && input.stride == static_cast<size_t>(width);
+  const auto row_at = [&](int row) {
+    return input.values + (input.indices != nullptr ? input.indices[row] : row) * input.stride;
+  };
   // Other cores wrote much of this, and the hardware's prefetcher is slow to start.
-  prefetch(reinterpret_cast<const std::byte*>(input.values),
-           min(input.rows * width * sizeof(float), kInputLead) / kCacheLine);
-  for (int row = 0; row < input.rows; ++row) {
-    const float* values = input.values + static_cast<size_t>(row) * width;
-    const float factor = gains != nullptr ? inverse_rms(values, width, input.norm_epsilon) : 1;
+  prefetch(reinterpret_cast<const std::byte*>(row_at(0)),
+           min((is_dense ? rows : 1) * width * sizeof(float), kInputLead) / kCacheLine);
+  for (int row = 0; row < rows; ++row) {
+    const float* values = row_at(row);
+    const auto* ahead = is_dense
+                            ? reinterpret_cast<const std::byte*>(values) + kInputLead
+                            : reinterpret_cast<const std::byte*>(row_at(min(row + 1, rows - 1)));
+    const NormalizedRow normalized(values, width, input.norm);
     for (int first = 0; first < width; first += kBlockValues) {
-      prefetch(reinterpret_cast<const std::byte*>(values + first) + kInputLead, 2);
+      prefetch(ahead + first * sizeof(float), 2);
       Floats block[kBlockVectors];
       TOKENMILL_UNROLL
-      for (int i = 0; i < kBlockVectors; ++i) {
-        const int offset = first + i * kLanes;
-        block[i] = load_within(values, offset, width);
-        if (gains != nullptr) block[i] = block[i] * factor * load_within(gains, offset, width);
-      }
-      Inputs& inputs = prepared[first / kBlockValues * input.rows + row];
+      for (int i = 0; i < kBlockVectors; ++i) block[i] = normalized.at(first + i * kLanes);
+      Inputs& inputs = prepared[first / kBlockValues * rows + row];
       inputs.set(block);
       if constexpr (std::is_same_v<Inputs, Int8Inputs>) {
         if (!(inputs.scale <= Inputs::kMaxScale)) prepared[row].scale = __builtin_nanf("");
       }
     }
-  }
-}
-
-void write_rows(const PanelProduct& product, int first_row, int rows,
-                const Floats (*totals)[kColumns]) {
-  const int outputs = product.outputs;
-  const Epilogue epilogue = product.epilogue;
-  const float* bias = product.bias;
-  const size_t stride = product.out_stride;
-  float* out = product.out + first_row * stride;
-  for (int row = 0; row < rows; ++row, out += stride) {
-    Floats first = totals[row][0];
-    Floats second = totals[row][1];
-    if (bias != nullptr) {
-      first += load(bias);
-      second += load(bias + kLanes);
-    }
-    if (epilogue == Epilogue::gate) {
-      store_within(out, 0, outputs, silu(first) * second);
-      continue;
-    }
-    if (epilogue == Epilogue::add) {
-      first += load_within(out, 0, outputs);
-      second += load_within(out, kLanes, outputs);
-    }
-    store_within(out, 0, outputs, first);
-    store_within(out, kLanes, outputs, second);
   }
 }
 
@@ -203,8 +179,9 @@ template <class Format, int Rows>
     Format::add_block(totals, panel, unpacked, block, inputs);
   }
   // A copy, because an array whose address is taken does not stay in registers.
-  Tile<Rows> finished;
-  for_each_in_tile<Rows>([&](int row, int column) { finished[row][column] = totals[row][column]; });
+  Floats finished[Rows * kColumns];
+  for_each_in_tile<Rows>(
+      [&](int row, int column) { finished[row * kColumns + column] = totals[row][column]; });
   write_rows(product, first_row, Rows, finished);
 }
 
@@ -242,7 +219,7 @@ template <class Format, class First = Format>
 constexpr LinearKernel kKernelFor = {.tile_rows = Format::kTileRows,
                                      .lone_tile_rows = Format::kLoneTileRows,
                                      .input_block_bytes = sizeof(typename Format::Inputs),
-                                     .prepare = prepare<Format>,
+                                     .prepare = prepare<typename Format::Inputs>,
                                      .multiply = multiply<Format, First>};
 
 }  // namespace

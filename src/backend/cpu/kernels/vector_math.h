@@ -82,8 +82,6 @@ TOKENMILL_INLINE Floats exp2(Floats x) {
   return multiply_add(part, series, splat(1.0F)) * from_exponent(nearest(whole) + 127);
 }
 
-TOKENMILL_INLINE Floats silu(Floats x) { return x / (exp2(min(splat(128.0F), x * -kLog2E)) + 1); }
-
 // The factor of RMS normalization.
 inline float inverse_rms(const float* row, int width, float epsilon) {
   Floats squares[kBlockVectors] = {};
