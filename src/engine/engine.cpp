@@ -5,28 +5,30 @@
 #include <utility>
 
 #include "base/error.h"
+#include "engine/jobs/beam_job.h"
+#include "engine/jobs/pooling_job.h"
+#include "engine/jobs/sampling_job.h"
+#include "engine/prompt_inputs.h"
+#include "engine/validation.h"
 #include "sampling/random_draw.h"
+#include "scheduler/page_needs.h"
 
 namespace tokenmill {
 namespace {
 
 constexpr int64_t kNoSeed = -1;
+// With nothing to run, this is how long a new request may go unnoticed for the sake of a mask.
+constexpr std::chrono::milliseconds kMaskWait{1};
 
 uint64_t random_seed() {
   std::random_device device;
   return uint64_t{device()} << 32 | device();
 }
 
-void validate_length(const Request& request, int limit) {
-  const int64_t prompt = std::ssize(request.prompt);
-  const SamplingParams& params = request.sampling;
-  const int64_t output = params.max_tokens.value_or(std::max(params.min_tokens, 1));
-  if (prompt + output <= limit) return;
-  const char* output_field = params.max_tokens ? "max_tokens" : "min_tokens";
-  throw InvalidRequest(prompt < limit ? output_field : "prompt",
-                       "This model's maximum context length is {} tokens. However, you requested "
-                       "{} tokens ({} in the prompt, {} for the completion).",
-                       limit, prompt + output, prompt, output);
+std::optional<Speculator> speculate(const SpeculationConfig& config,
+                                    std::unique_ptr<Drafter> drafter) {
+  if (!drafter) return std::nullopt;
+  return Speculator(config, std::move(drafter));
 }
 
 }  // namespace
@@ -35,16 +37,15 @@ Engine::Engine(const EngineConfig& config, std::unique_ptr<Worker> worker, Threa
                std::unique_ptr<Drafter> drafter)
     : config_(config),
       worker_(std::move(worker)),
-      pool_(pool),
       scheduler_(config.scheduler),
       pacer_(config.row_work),
-      samplers_(pool.size(), Sampler(config.logprobs_mode)),
+      speculator_(speculate(config.speculation, std::move(drafter))),
+      sequences_(scheduler_, speculator_ ? &speculator_->drafter() : nullptr),
+      reader_(config, pool),
       seed_source_(config.seed ? *config.seed : random_seed()) {
-  check(config.max_model_len <= int64_t{config.scheduler.pages} * config.scheduler.page_tokens,
+  check(most_pages(config.scheduler, config.max_model_len) <= config.scheduler.pages,
         "the KV cache holds a sequence of full length");
-  if (!drafter) return;
-  speculator_.emplace(config.speculation, std::move(drafter));
-  statistics_.accepted_draft_tokens.resize(config.speculation.max_tokens);
+  if (speculator_) statistics_.accepted_draft_tokens.resize(config.speculation.max_tokens);
   publish_statistics();
 }
 
@@ -53,139 +54,155 @@ EngineStatistics Engine::statistics() const {
   return published_;
 }
 
-void Engine::validate(const Request& request) const {
-  if (request.prompt.empty()) throw InvalidRequest("prompt", "The prompt cannot be empty.");
-  validate_tokens(request.prompt, "prompt", config_.vocab_size);
-  tokenmill::validate(request.sampling, config_.vocab_size, config_.max_logprobs);
-  validate_length(request, config_.max_model_len);
-}
+void Engine::validate(const Request& request) const { tokenmill::validate(request, config_); }
 
 void Engine::add(RequestId id, Request request, EngineClock::time_point queued) {
   validate(request);
+  check(!jobs_.contains(id), "request ids are unique");
+  if (request.adapter != kNoAdapter) {
+    if (!adapter_users_.contains(request.adapter)) refuse_unloaded_adapter();
+    ++adapter_users_[request.adapter];
+  }
+  jobs_.emplace(id, make_job(id, std::move(request), queued));
+  publish_statistics();
+}
+
+std::unique_ptr<Job> Engine::make_job(RequestId id, Request request,
+                                      EngineClock::time_point queued) {
   SamplingParams& params = request.sampling;
+  if (config_.pooling) {
+    params = {};
+    return std::make_unique<PoolingJob>(id, std::move(request), queued, sequences_,
+                                        config_.pooling->rows);
+  }
   if (params.seed.value_or(kNoSeed) == kNoSeed) {
     params.seed = static_cast<int64_t>(split_mix(seed_source_, seeds_given_++));
   }
   if (!params.max_tokens) params.max_tokens = config_.max_model_len - std::ssize(request.prompt);
-
-  check(generations_.try_emplace(id, id, request, queued).second, "request ids are unique");
-  if (speculator_) speculator_->drafter().add(id, request);
-  scheduler_.add({.id = id,
-                  .prompt = std::move(request.prompt),
-                  .priority = request.priority,
-                  .cache_salt = std::move(request.cache_salt),
-                  .scores_prompt = params.prompt_logprobs.has_value()});
-  publish_statistics();
+  if (request.beam_search) {
+    return std::make_unique<BeamJob>(id, std::move(request), queued, sequences_);
+  }
+  return std::make_unique<SamplingJob>(id, std::move(request), queued, sequences_,
+                                       config_.vocab_size);
 }
 
-std::optional<RequestUpdate> Engine::abort(RequestId id) {
-  const auto entry = generations_.find(id);
-  if (entry == generations_.end()) return std::nullopt;
-  entry->second.abort();
-  RequestUpdate update = entry->second.take_update();
-  remove(id);
-  publish_statistics();
-  return update;
-}
-
-std::vector<RequestUpdate> Engine::step() {
-  if (!has_unfinished_requests()) return {};
-  const Schedule& schedule = scheduler_.schedule(pacer_.limit());
-  publish_statistics();
-  if (speculator_) speculator_->add_drafts(scheduler_, schedule, generations_);
-
-  const auto start = EngineClock::now();
-  worker_->submit(schedule.plan);
-  list_tasks(schedule, start);
-  worker_->collect([this](int first, std::span<float> logits) { read_logits(first, logits); });
-  const auto end = EngineClock::now();
-  pacer_.record(schedule.plan, end - start);
-  if (speculator_) speculator_->record(schedule, end - start);
-
-  scheduler_.complete();
-  record_results(end);
-  std::vector<RequestUpdate> updates = take_updates(schedule);
-  count_step(schedule);
+Updates Engine::abort(RequestId id, std::optional<int> choice) {
+  const auto entry = jobs_.find(id);
+  if (entry == jobs_.end()) return {};
+  Job& job = *entry->second;
+  Updates updates;
+  choice ? job.abort_choice(*choice, updates) : job.abort(updates);
+  retire_if_ended(job);
   publish_statistics();
   return updates;
 }
 
-void Engine::list_tasks(const Schedule& schedule, EngineClock::time_point now) {
-  tasks_.clear();
+Updates Engine::step() {
+  if (!has_unfinished_requests()) return {};
+  Schedule& schedule = scheduler_.schedule(pacer_.limit());
+  publish_statistics();
+  if (schedule.sequences.empty()) {
+    check(!unsettled_.empty(), "an empty step awaits a mask");
+    mask_workers_.wait(kMaskWait);
+  } else {
+    run_model(schedule);
+  }
+  Updates updates;
+  settle_jobs(updates);
+  mask_workers_.dispatch();  // Any mask that has not been started is behind a slow one.
+  publish_statistics();
+  return updates;
+}
+
+void Engine::run_model(Schedule& schedule) {
+  if (speculator_) {
+    speculator_->add_drafts(scheduler_, schedule, [this](SequenceId id) {
+      const auto& [job, branch] = sequences_.owner(id);
+      return job->drafted_choice(branch);
+    });
+  }
+  const auto start = EngineClock::now();
+  brief_jobs(schedule, start);
+  mask_workers_.dispatch();
+  is_reading_images_ = !schedule.plan.images.empty();
+  worker_->submit(schedule.plan);
+  reader_.read_step(*worker_, schedule, sequences_);
+  const auto time = EngineClock::now() - start;
+
+  pacer_.record(schedule.plan, time);
+  if (speculator_) speculator_->record(schedule, time);
+  scheduler_.complete();
+  count_step(schedule);
+}
+
+// Tells the jobs what the step will do for them, and adds what they know to its plan.
+void Engine::brief_jobs(Schedule& schedule, EngineClock::time_point now) {
+  std::vector<const Request*> requests;
+  requests.reserve(schedule.sequences.size());
   for (size_t i = 0; i < schedule.sequences.size(); ++i) {
     const ScheduledSequence& sequence = schedule.sequences[i];
     const SequenceSpan& span = schedule.plan.sequences[i];
-    Generation& generation = generations_.at(sequence.id);
-    generation.note_scheduled(sequence.cached_tokens, now);
-    const int known_rows = span.row_count - sequence.draft_count;
-    for (int row = span.row_count - sequence.logit_count; row < span.row_count; ++row) {
-      tasks_.push_back({.id = sequence.id,
-                        .generation = &generation,
-                        .position = span.first_position + row + 1,
-                        .input = schedule.plan.tokens[span.first_row + row],
-                        .depth = std::max(row + 1 - known_rows, 0)});
+    const auto& [job, branch] = sequences_.owner(sequence.id);
+    requests.push_back(&job->request());
+    unsettled_.emplace(job->id(), job);
+
+    const int end = span.first_position + span.row_count;
+    if (job->note_scheduled(sequence.cached_tokens, end, now)) {
+      statistics_.prompt_tokens += job->request().prompt.size();
     }
+    if (end < std::ssize(scheduler_.tokens(sequence.id))) continue;
+    const auto tokens = std::span(schedule.plan.tokens).subspan(span.first_row, span.row_count);
+    job->expect_row(branch, tokens.last(sequence.draft_count), mask_workers_);
   }
+  set_prompt_inputs(schedule.plan, requests);
 }
 
-// The rows of a draft are read in order, by the thread that has the row before them.
-void Engine::read_logits(int first, std::span<float> logits) {
-  const size_t width = config_.vocab_size;
-  const int rows = static_cast<int>(logits.size() / width);
-  const auto follows = [&](int row) {
-    return row > 0 && row < rows && tasks_[first + row].depth > 0;
-  };
-  pool_.parallel_for(rows, [&](int row, int thread) {
-    if (follows(row)) return;
-    do {
-      run_task(first + row, samplers_[thread], logits.subspan(row * width, width));
-    } while (follows(++row));
-  });
-}
+void Engine::settle_jobs(Updates& updates) {
+  std::vector<Choice*> held;
+  for (const auto& [id, job] : unsettled_) job->list_held(held);
+  reader_.read_held(held);
 
-void Engine::run_task(size_t index, Sampler& sampler, std::span<float> logits) {
-  LogitTask& task = tasks_[index];
-  if (task.depth > 0) {
-    const std::optional<RowResult>& before = tasks_[index - 1].result;
-    if (!before || !before->error.empty() || before->sample.token != task.input) return;
-  }
-  task.result =
-      task.generation->read_row(sampler, logits, scheduler_.tokens(task.id), task.position);
-}
-
-void Engine::record_results(EngineClock::time_point now) {
-  for (LogitTask& task : tasks_) {
-    if (!task.result || task.generation->has_ended()) continue;
-    if (task.depth > 0) ++statistics_.accepted_draft_tokens[task.depth - 1];
-    if (task.position == task.generation->prompt_length()) {
-      statistics_.prompt_tokens += task.position;
+  const auto now = EngineClock::now();
+  for (const auto& [id, job] : std::exchange(unsettled_, {})) {
+    const size_t first = updates.size();
+    job->settle(now, updates);
+    for (const RequestUpdate& update : std::span(updates).subspan(first)) {
+      statistics_.generation_tokens += update.tokens.size();
+      if (job->request().beam_search) continue;
+      for (size_t i = 1; i < update.tokens.size(); ++i) ++statistics_.accepted_draft_tokens[i - 1];
     }
-    const auto next = task.generation->record(std::move(*task.result), task.position, now);
-    if (next) scheduler_.append(task.id, *next);
+    held.clear();
+    job->list_held(held);
+    if (!held.empty()) unsettled_.emplace(id, job);
+    retire_if_ended(*job);
   }
 }
 
-std::vector<RequestUpdate> Engine::take_updates(const Schedule& schedule) {
-  std::vector<RequestUpdate> updates;
-  updates.reserve(schedule.sequences.size());
-  for (const ScheduledSequence& sequence : schedule.sequences) {
-    Generation& generation = generations_.at(sequence.id);
-    if (!generation.has_update()) continue;
-    const RequestUpdate& update = updates.emplace_back(generation.take_update());
-    statistics_.generation_tokens += update.tokens.size();
-    if (update.finish_reason) remove(sequence.id);
-  }
-  return updates;
-}
-
-void Engine::remove(RequestId id) {
-  generations_.erase(id);
-  scheduler_.remove(id);
+void Engine::retire_if_ended(Job& job) {
+  if (!job.has_ended()) return;
+  const RequestId id = job.id();
+  if (job.request().adapter != kNoAdapter) --adapter_users_.at(job.request().adapter);
+  unsettled_.erase(id);
+  jobs_.erase(id);
   const std::vector<PageId> idle_pages = scheduler_.trim();
   worker_->release(idle_pages);
-  if (!speculator_) return;
-  speculator_->drafter().remove(id);
-  speculator_->drafter().release(idle_pages);
+  if (speculator_) speculator_->drafter().release(idle_pages);
+}
+
+AdapterId Engine::load_adapter(const std::filesystem::path& folder) {
+  worker_->load_adapter(next_adapter_, folder, config_.max_adapter_rank);
+  adapter_users_.emplace(next_adapter_, 0);
+  return next_adapter_++;
+}
+
+// Its cached pages can never be found again, and age out of the cache.
+bool Engine::unload_adapter(AdapterId id) {
+  const auto entry = adapter_users_.find(id);
+  if (entry == adapter_users_.end()) return true;
+  if (entry->second > 0) return false;
+  adapter_users_.erase(entry);
+  worker_->unload_adapter(id);
+  return true;
 }
 
 void Engine::count_step(const Schedule& schedule) {
@@ -204,7 +221,11 @@ void Engine::publish_statistics() {
   statistics_.running_requests = scheduler_.running();
   statistics_.waiting_requests = scheduler_.waiting();
   statistics_.kv_cache_usage =
-      static_cast<double>(scheduler_.held_pages()) / config_.scheduler.pages;
+      static_cast<double>(scheduler_.pool().held()) / std::max(config_.scheduler.pages, 1);
+  if (next_adapter_ > 0) {
+    statistics_.running_adapters = scheduler_.running_adapters();
+    statistics_.waiting_adapters = scheduler_.waiting_adapters();
+  }
   statistics_.preemptions = counters.preemptions;
   statistics_.prefix_cache_queries = counters.queried_tokens;
   statistics_.prefix_cache_hits = counters.cached_tokens;

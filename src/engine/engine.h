@@ -1,27 +1,31 @@
 #pragma once
 
+#include <atomic>
+#include <filesystem>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <span>
-#include <unordered_map>
 #include <vector>
 
 #include "base/thread_pool.h"
 #include "engine/drafting/speculator.h"
 #include "engine/engine_config.h"
-#include "engine/generation.h"
+#include "engine/jobs/job.h"
+#include "engine/mask_workers.h"
 #include "engine/request.h"
+#include "engine/row_reader.h"
 #include "engine/statistics.h"
 #include "engine/step_pacer.h"
 #include "engine/worker.h"
-#include "sampling/sampler.h"
 #include "scheduler/scheduler.h"
 
 namespace tokenmill {
 
-// Turns requests into tokens, one step at a time. config, statistics and validate may be called
-// from any thread at any time; the other members belong to one thread.
+// Turns requests into tokens, one step at a time. config, statistics, validate and
+// is_reading_images may be called from any thread at any time; the other members belong to one
+// thread.
 class Engine {
  public:
   // The KV cache must hold a sequence of max_model_len, so that every valid request can finish.
@@ -31,49 +35,52 @@ class Engine {
 
   const EngineConfig& config() const { return config_; }
   EngineStatistics statistics() const;
+  bool is_reading_images() const { return is_reading_images_; }
 
   // Throws InvalidRequest for a request that is malformed or could never fit.
   void validate(const Request& request) const;
 
   // Validates too. `id` must differ from those of unfinished requests.
   void add(RequestId id, Request request, EngineClock::time_point queued = EngineClock::now());
-  // Returns the request's last update, or nothing if it had already ended.
-  std::optional<RequestUpdate> abort(RequestId id);
-  bool has_unfinished_requests() const { return !generations_.empty(); }
+  // Ends one choice, or all. Returns the last update of each that had not ended.
+  Updates abort(RequestId id, std::optional<int> choice = {});
+  bool has_unfinished_requests() const { return !jobs_.empty(); }
 
-  // Plans, runs, samples and records one step. If it throws, the engine is of no further use.
-  std::vector<RequestUpdate> step();
+  // Plans, runs, samples and records one step. If every request awaits a grammar's mask, it waits
+  // for a moment instead. If it throws, the engine is of no further use.
+  Updates step();
+
+  void reset_prefix_cache() { scheduler_.reset_prefix_cache(); }
+
+  // Throws Error, and changes nothing, if the adapter does not fit the model.
+  AdapterId load_adapter(const std::filesystem::path& folder);
+  // Returns false, and does nothing, while a request uses the adapter.
+  bool unload_adapter(AdapterId id);
 
  private:
-  struct LogitTask {
-    RequestId id = 0;
-    Generation* generation = nullptr;
-    int position = 0;  // The one that the logits predict.
-    TokenId input = 0;
-    int depth = 0;  // From 1 if `input` is a draft token, which the task before must confirm.
-    std::optional<RowResult> result;  // None for a row that follows a wrong guess.
-  };
-
-  void list_tasks(const Schedule& schedule, EngineClock::time_point now);
-  void read_logits(int first, std::span<float> logits);
-  void run_task(size_t index, Sampler& sampler, std::span<float> logits);
-  void record_results(EngineClock::time_point now);
-  std::vector<RequestUpdate> take_updates(const Schedule& schedule);
-  void remove(RequestId id);
+  std::unique_ptr<Job> make_job(RequestId id, Request request, EngineClock::time_point queued);
+  void run_model(Schedule& schedule);
+  void brief_jobs(Schedule& schedule, EngineClock::time_point now);
+  void settle_jobs(Updates& updates);
+  void retire_if_ended(Job& job);
   void count_step(const Schedule& schedule);
   void publish_statistics();
 
   const EngineConfig config_;
   std::unique_ptr<Worker> worker_;
-  ThreadPool& pool_;
   Scheduler scheduler_;
   StepPacer pacer_;
   std::optional<Speculator> speculator_;
-  std::vector<Sampler> samplers_;  // One per thread.
-  std::unordered_map<RequestId, Generation> generations_;
-  std::vector<LogitTask> tasks_;  // One per logit row of the current step.
+  Sequences sequences_;
+  RowReader reader_;
+  MaskWorkers mask_workers_;
+  std::map<RequestId, std::unique_ptr<Job>> jobs_;
+  std::map<RequestId, Job*> unsettled_;  // Those in the current step, and those that hold a row.
+  std::map<AdapterId, int> adapter_users_;
+  AdapterId next_adapter_ = 0;
   uint64_t seed_source_;
   uint64_t seeds_given_ = 0;
+  std::atomic<bool> is_reading_images_ = false;
 
   EngineStatistics statistics_;
   mutable std::mutex published_mutex_;

@@ -2,12 +2,16 @@
 
 #include <cstdint>
 #include <limits>
+#include <memory>
 #include <optional>
 
+#include "models/pooling/pooling_rules.h"
 #include "sampling/logprobs.h"
 #include "scheduler/scheduler_config.h"
 
 namespace tokenmill {
+
+class ImageProcessor;
 
 struct SpeculationConfig {
   int max_tokens = 0;                                   // Of one draft. 0 without speculation.
@@ -16,12 +20,8 @@ struct SpeculationConfig {
   bool adaptive = true;                                 // See LengthPolicy.
 };
 
-// Which of a pooling model's rows make a request's result.
-enum class PooledRows { last, mean, all };
-
-struct PoolingConfig {
+struct PoolingConfig : PoolingRules {
   int width = 0;  // Of the model's states.
-  PooledRows rows = PooledRows::last;
 };
 
 // The options, resolved against a model and a machine.
@@ -36,6 +36,7 @@ struct EngineConfig {
   SpeculationConfig speculation;
   std::optional<PoolingConfig> pooling;  // If set, requests get states instead of tokens.
   int max_adapter_rank = 16;
+  std::shared_ptr<const ImageProcessor> image_processor;  // Null unless the model takes images.
 };
 
 }  // namespace tokenmill

@@ -3,34 +3,41 @@
 #include <cstddef>
 #include <filesystem>
 #include <memory>
+#include <utility>
 
+#include "backend/backend.h"
 #include "base/thread_pool.h"
 #include "engine/engine.h"
+#include "engine/model_choice.h"
 
 namespace tokenmill {
 
-class Backend;
-struct EngineOptions;
+// Loads the models, sizes the KV cache within the `memory_limit` bytes that the process may use,
+// and logs what was chosen. `pool` must outlive the engine. The target model runs on `backend`, if
+// there is one, which `options.isa` then does not affect. Throws Error.
+std::unique_ptr<Engine> make_engine(const EngineOptions& options, const ModelChoice& models,
+                                    ThreadPool& pool, size_t memory_limit,
+                                    std::unique_ptr<Backend> backend = nullptr);
 
-// Loads the model in `folder`, sizes the KV cache within the `memory_limit` bytes that the process
-// may use, and logs what was chosen. `pool` must outlive the engine. Throws Error.
-std::unique_ptr<Engine> make_engine(const EngineOptions& options,
-                                    const std::filesystem::path& folder, ThreadPool& pool,
-                                    size_t memory_limit);
+inline std::unique_ptr<Engine> make_engine(const EngineOptions& options,
+                                           const std::filesystem::path& folder, ThreadPool& pool,
+                                           size_t memory_limit,
+                                           std::unique_ptr<Backend> backend = nullptr) {
+  return make_engine(options, describe_models(options, folder), pool, memory_limit,
+                     std::move(backend));
+}
 
-// The same on a back end of the caller's making, which `options.isa` then does not affect.
-std::unique_ptr<Engine> make_engine(const EngineOptions& options,
-                                    const std::filesystem::path& folder, ThreadPool& pool,
-                                    size_t memory_limit, std::unique_ptr<Backend> backend);
+// Packs the models as make_engine would, and waits until the packed-weight cache holds them.
+void fill_weight_cache(const EngineOptions& options, const ModelChoice& models, ThreadPool& pool);
 
-// Throws Error unless the model in `draft_folder` can draft for the one in `folder`. It reads only
-// their configs.
-void check_draft_model(const EngineOptions& options, const std::filesystem::path& folder,
-                       const std::filesystem::path& draft_folder);
+inline void fill_weight_cache(const EngineOptions& options, const std::filesystem::path& folder,
+                              ThreadPool& pool) {
+  fill_weight_cache(options, describe_models(options, folder), pool);
+}
 
-// Packs the model and any draft model as make_engine would, and waits until the packed-weight cache
-// holds them.
-void fill_weight_cache(const EngineOptions& options, const std::filesystem::path& folder,
-                       ThreadPool& pool);
+inline void check_draft_model(const EngineOptions& options, const std::filesystem::path& folder,
+                              const std::filesystem::path& draft_folder) {
+  describe_draft(options, describe_model(options, folder), draft_folder);
+}
 
 }  // namespace tokenmill

@@ -5,6 +5,8 @@
 #include <filesystem>
 #include <functional>
 #include <mutex>
+#include <optional>
+#include <set>
 #include <string>
 #include <thread>
 #include <unordered_map>
@@ -29,9 +31,10 @@ class QueueFull : public EngineUnavailable {
 };
 
 struct EngineLoopOptions {
-  // Counts running requests as well as waiting ones, as vLLM does.
+  // Counts running requests as well as waiting ones, as vLLM does, and each choice as one.
   int max_queued_requests = 4096;
-  // A step that takes longer than this counts as the engine's death.
+  // A step that takes longer than this counts as the engine's death. One with images may take ten
+  // times as long.
   std::chrono::milliseconds stall_timeout = std::chrono::minutes(10);
   // Called once if the engine throws or stalls, after every request has been failed. A stalled
   // thread can never be joined, so the process should then leave without destroying the loop.
@@ -39,7 +42,7 @@ struct EngineLoopOptions {
 };
 
 // Runs an engine on a thread of its own, which sleeps when idle. Every member is thread-safe, and
-// none but drain and the destructor waits for a step.
+// none but drain, load_adapter and the destructor waits for a step.
 class EngineLoop {
  public:
   // Runs on one of the loop's threads, so it must be cheap and must not block or throw. It may
@@ -59,7 +62,7 @@ class EngineLoop {
   bool healthy() const;
 
   // Throws the InvalidRequest that submit would.
-  void validate(const Request& request) const { engine_.validate(request); }
+  void validate(const Request& request) const;
 
   // Throws InvalidRequest, QueueFull or EngineUnavailable, and then never calls `on_update`.
   RequestId submit(Request request, UpdateCallback on_update);
@@ -94,11 +97,26 @@ class EngineLoop {
   struct Listener {
     EngineClock::time_point arrival;
     UpdateCallback on_update;
+    std::vector<bool> has_ended;  // By choice.
+    int open_choices = 0;
   };
+
+  struct Abort {
+    RequestId id = 0;
+    std::optional<int> choice;
+  };
+
+  // Runs on the engine's thread between steps, until it returns true.
+  using Chore = std::function<bool()>;
+
+  void require_adapter(AdapterId id) const;
+  void post(Chore chore);
+  void listen(Arrival& arrival);
 
   void run();
   bool await_work();
   void apply_inbox();
+  void do_chores();
   bool run_step();
   void deliver(RequestUpdate&& update);
   void watch();
@@ -106,17 +124,21 @@ class EngineLoop {
 
   Engine& engine_;
   const EngineLoopOptions options_;
-  // Belongs to the engine's thread, except that the watchdog takes it over during a stalled step.
+  // These belong to the engine's thread, except that the watchdog takes the first over during a
+  // stalled step.
   std::unordered_map<RequestId, Listener> listeners_;
+  std::vector<Chore> unfinished_chores_;
 
   mutable std::mutex mutex_;  // Guards the members from here to the threads.
   std::condition_variable work_arrived_;
   std::condition_variable became_idle_;
   std::condition_variable stopped_;
   std::vector<Arrival> arrivals_;
-  std::vector<RequestId> aborts_;
+  std::vector<Abort> aborts_;
+  std::vector<Chore> chores_;
+  std::set<AdapterId> adapters_;  // Those that new requests may use.
   RequestId last_id_ = 0;
-  int unfinished_ = 0;
+  int unfinished_ = 0;  // Choices.
   uint64_t steps_started_ = 0;
   bool in_step_ = false;
   bool idle_ = true;  // Every accepted request has had its last update.

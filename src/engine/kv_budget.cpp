@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/rounding.h"
+#include "scheduler/page_needs.h"
 
 namespace tokenmill {
 namespace {
@@ -38,10 +39,11 @@ Allowance share_of_memory(double utilization, const KvBudgetInputs& inputs) {
 
 Allowance find_allowance(const EngineOptions& options, const KvBudgetInputs& inputs) {
   if (options.num_gpu_blocks_override) {
-    // The user counts blocks of the size asked for, which a page may exceed.
+    // The user counts blocks of the size asked for, which a page may exceed, and of all layers.
     const size_t tokens =
         static_cast<size_t>(*options.num_gpu_blocks_override) * options.block_size;
-    return {divide_up(tokens, inputs.page_tokens), "Raise --num-gpu-blocks-override"};
+    return {divide_up(tokens, inputs.scheduler.page_tokens) * inputs.scheduler.windows.size(),
+            "Raise --num-gpu-blocks-override"};
   }
   if (options.kv_cache_memory_bytes) {
     return {*options.kv_cache_memory_bytes / inputs.page_bytes,
@@ -54,13 +56,15 @@ Allowance find_allowance(const EngineOptions& options, const KvBudgetInputs& inp
 
 int fit_length(const EngineOptions& options, const KvBudgetInputs& inputs,
                const Allowance& allowance) {
-  const size_t needed = divide_up<size_t>(inputs.wanted_length, inputs.page_tokens);
+  const size_t needed = most_pages(inputs.scheduler, inputs.wanted_length);
   if (needed <= allowance.pages) return inputs.wanted_length;
-  if (allowance.pages == 0) {
+  const int tokens = longest_sequence(inputs.scheduler, static_cast<int64_t>(allowance.pages),
+                                      inputs.wanted_length);
+  if (tokens == 0) {
     throw Error("The KV cache has no room for even one page of {}. {}.",
-                describe_bytes(inputs.page_bytes), allowance.advice);
+                describe_bytes(inputs.page_bytes * inputs.scheduler.windows.size()),
+                allowance.advice);
   }
-  const int tokens = static_cast<int>(allowance.pages) * inputs.page_tokens;
   if (options.max_model_len.value_or(EngineOptions::kFitMemory) == EngineOptions::kFitMemory) {
     return tokens;
   }
@@ -82,7 +86,7 @@ KvBudget choose_kv_budget(const EngineOptions& options, const KvBudgetInputs& in
       !options.gpu_memory_utilization) {
     idle_pages = std::min(pages, kMaxIdleCacheBytes / inputs.page_bytes);
     // More than this could never be in use.
-    const size_t held_pages = divide_up<size_t>(length, inputs.page_tokens) * options.max_num_seqs;
+    const size_t held_pages = most_pages(inputs.scheduler, length) * options.max_num_seqs;
     pages = std::min(pages, held_pages + idle_pages);
   }
   return {static_cast<int>(pages), static_cast<int>(idle_pages), length};

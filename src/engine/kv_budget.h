@@ -5,6 +5,7 @@
 
 #include "backend/backend.h"
 #include "engine/options/options.h"
+#include "scheduler/scheduler_config.h"
 
 namespace tokenmill {
 
@@ -15,8 +16,8 @@ struct KvBudgetInputs {
   size_t memory_limit = 0;  // What the process may use.
   MemoryUse model;
   size_t page_bytes = 0;
-  int page_tokens = 0;
-  int wanted_length = 0;  // The context length to serve, memory allowing.
+  SchedulerConfig scheduler;  // But for its number of pages.
+  int wanted_length = 0;      // The context length to serve, memory allowing.
 };
 
 struct KvBudget {

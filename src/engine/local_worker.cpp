@@ -6,8 +6,11 @@
 namespace tokenmill {
 
 LocalWorker::LocalWorker(std::unique_ptr<Backend> backend, std::unique_ptr<Model> model,
-                         std::unique_ptr<KvCache> cache)
-    : backend_(std::move(backend)), model_(std::move(model)), cache_(std::move(cache)) {}
+                         std::unique_ptr<KvCache> cache, Output output)
+    : backend_(std::move(backend)),
+      model_(std::move(model)),
+      cache_(std::move(cache)),
+      output_(output) {}
 
 void LocalWorker::submit(const StepPlan& plan) {
   model_->forward(plan, *cache_);
@@ -16,7 +19,9 @@ void LocalWorker::submit(const StepPlan& plan) {
 
 void LocalWorker::collect(const LogitsReader& read) {
   for (int first = 0; first < logit_rows_; first += kLogitSliceRows) {
-    read(first, model_->logits(first, std::min(kLogitSliceRows, logit_rows_ - first)));
+    const int count = std::min(kLogitSliceRows, logit_rows_ - first);
+    read(first,
+         output_ == Output::states ? model_->states(first, count) : model_->logits(first, count));
   }
 }
 

@@ -75,6 +75,8 @@ struct RequestUpdate {
   std::optional<FinishReason> finish_reason;
   std::optional<TokenId> stop_token;  // Set when one of stop_token_ids, not EOS, ended it.
   std::string error;                  // With FinishReason::error.
+  // Set if the request itself is at fault, as InvalidRequest::field is.
+  std::optional<std::string> invalid_field;
 };
 
 }  // namespace tokenmill

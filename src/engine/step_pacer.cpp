@@ -8,6 +8,7 @@ void StepPacer::record(const StepPlan& plan, Duration time) {
   // A step with few prompt rows is bound by memory, and says little about what a chunk costs.
   const size_t prompt_rows = plan.tokens.size() - plan.sequences.size();
   if (prompt_rows < kMinPromptRows / 2) return;
+  if (!plan.images.empty()) return;  // Nor does the time of a vision tower.
 
   int64_t work = 0;
   for (const SequenceSpan& span : plan.sequences) {

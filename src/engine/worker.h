@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <span>
 
@@ -10,8 +11,8 @@ namespace tokenmill {
 // Where plans run. This is all that the engine knows of a model, a device or a KV cache.
 class Worker {
  public:
-  // Takes the logits of consecutive logit rows, from `first` on, as [rows][vocabulary]. It may
-  // change them.
+  // Takes the logits of consecutive logit rows, from `first` on, as [rows][vocabulary]; or
+  // from a pooling model, their states. It may change them.
   using LogitsReader = std::function<void(int first, std::span<float> logits)>;
 
   virtual ~Worker() = default;
@@ -23,6 +24,10 @@ class Worker {
 
   // Frees the memory of pages that nothing uses.
   virtual void release(std::span<const PageId> pages) = 0;
+
+  // Throws Error, and changes nothing, if the adapter does not fit the model.
+  virtual void load_adapter(AdapterId id, const std::filesystem::path& folder, int max_rank) = 0;
+  virtual void unload_adapter(AdapterId id) = 0;
 };
 
 }  // namespace tokenmill

@@ -82,6 +82,27 @@ TOKENMILL_VECTORIZED bool all_finite(std::span<const float> values) {
   return largest < kInfinityBits;
 }
 
+TOKENMILL_VECTORIZED void rule_out_masked(TokenMask mask, std::span<float> logits) {
+  static constexpr auto kBits = [] {
+    std::array<uint32_t, kMaskWordBits> bits{};
+    for (int i = 0; i < kMaskWordBits; ++i) bits[i] = 1U << i;
+    return bits;
+  }();
+  const size_t whole = logits.size() / kMaskWordBits;
+  for (size_t index = 0; index < whole; ++index) {
+    const uint32_t word = mask[index];
+    float* const values = &logits[index * kMaskWordBits];
+#pragma GCC unroll 1
+    for (int i = 0; i < kMaskWordBits; ++i) {
+      const float value = values[i];
+      values[i] = (word & kBits[i]) != 0 ? value : kRuledOut;
+    }
+  }
+  for (size_t token = whole * kMaskWordBits; token < logits.size(); ++token) {
+    if (!allows(mask, static_cast<int>(token))) logits[token] = kRuledOut;
+  }
+}
+
 TOKENMILL_VECTORIZED void find_block_maxima(std::span<const float> values,
                                             std::span<float> maxima) {
   const size_t whole = values.size() / kRowBlock;

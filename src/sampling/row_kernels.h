@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <limits>
 #include <span>
 
@@ -12,7 +13,17 @@ inline constexpr float kRuledOut = -std::numeric_limits<float>::infinity();
 // Rows are summarized in blocks of this many entries. The last block may be short.
 inline constexpr int kRowBlock = 128;
 
+// Bit `id % 32` of word `id / 32` says whether that token is allowed.
+using TokenMask = std::span<const uint32_t>;
+inline constexpr int kMaskWordBits = 32;
+
+inline bool allows(TokenMask mask, int token) {
+  return (mask[token / kMaskWordBits] >> token % kMaskWordBits & 1) != 0;
+}
+
 bool all_finite(std::span<const float> values);
+
+void rule_out_masked(TokenMask mask, std::span<float> logits);
 
 // One maximum per block. No value may be NaN.
 void find_block_maxima(std::span<const float> values, std::span<float> maxima);

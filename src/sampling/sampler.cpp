@@ -16,65 +16,111 @@ void require_finite(std::span<const float> logits) {
 }  // namespace
 
 Sample Sampler::sample(std::span<float> logits, const SamplingParams& params,
-                       const LogitRules& rules, double uniform) {
-  const bool saves_raw = params.logprobs && !reports_processed() && rules.change_logits();
-  if (saves_raw) raw_logits_.assign(logits.begin(), logits.end());
-  const TokenId token = pick(logits, params, rules, uniform);
-  if (!params.logprobs) return {token};
+                       const LogitRules& rules, const Draw& draw) {
+  const bool needs_raw = draw.wants_likelihood || (params.logprobs && !reports_processed());
+  const std::span<const float> raw = process(logits, rules, draw.mask, needs_raw);
+  Sample sample{choose(params, draw.uniform)};
 
-  if (saves_raw) {
-    row_.assign(raw_logits_);
-  } else if (reports_processed() && !params.is_greedy()) {
-    distribution_.apply_to(logits);
+  if (needs_raw && raw.data() != logits.data()) row_.assign(raw);
+  if (draw.wants_likelihood) sample.likelihood = normalizer()(raw[sample.token]);
+  if (!params.logprobs) return sample;
+  if (reports_processed()) {
+    if (!params.is_greedy()) distribution_.apply_to(logits);
     row_.assign(logits);
   }
-  return {token, describe(token, *params.logprobs)};
+  describe({&sample, 1}, *params.logprobs);
+  return sample;
 }
 
 TokenId Sampler::pick(std::span<float> logits, const SamplingParams& params,
                       const LogitRules& rules, double uniform) {
-  require_finite(logits);
-  rules.apply(logits);
-  row_.assign(logits);
-  if (row_.best().logit == kRuledOut) throw Error("The request's rules leave no token to choose.");
-  if (params.is_greedy()) return row_.best().token;
-  distribution_.assign(row_, params);
-  return distribution_.pick(uniform);
+  process(logits, rules, {}, false);
+  return choose(params, uniform);
+}
+
+std::vector<Sample> Sampler::best_tokens(std::span<float> logits, const SamplingParams& params,
+                                         const LogitRules& rules, int count) {
+  const bool needs_raw = params.logprobs && !reports_processed();
+  const std::span<const float> raw = process(logits, rules, {}, needs_raw);
+  const Normalizer logprob_of = normalizer();
+  std::vector<Sample> samples;
+  for (const Candidate& candidate : best_candidates(count)) {
+    if (candidate.logit == kRuledOut) break;
+    samples.push_back({.token = candidate.token, .likelihood = logprob_of(candidate.logit)});
+  }
+  if (needs_raw) row_.assign(raw);
+  if (params.logprobs) describe(samples, *params.logprobs);
+  return samples;
 }
 
 PositionLogprobs Sampler::score(std::span<const float> logits, TokenId token, int top_count) {
   require_finite(logits);
   row_.assign(logits);
-  return describe(token, top_count);
+  Sample sample{token};
+  describe({&sample, 1}, top_count);
+  return std::move(*sample.logprobs);
+}
+
+std::span<float> Sampler::copy_of(std::span<const float> logits) {
+  copy_.assign(logits.begin(), logits.end());
+  return copy_;
 }
 
 bool Sampler::reports_processed() const {
   return mode_ == LogprobsMode::processed_logprobs || mode_ == LogprobsMode::processed_logits;
 }
 
-PositionLogprobs Sampler::describe(TokenId token, int top_count) {
-  const std::span<const float> logits = row_.logits();
-  float shift = 0;
-  float log_total = 0;
-  if (mode_ == LogprobsMode::raw_logprobs || mode_ == LogprobsMode::processed_logprobs) {
-    shift = row_.best().logit;
-    weights_.resize(logits.size());
-    exponentiate(logits, shift, 1, weights_);
-    log_total = static_cast<float>(std::log(sum(weights_)));
+// Leaves the result in row_. If `keeps_raw`, returns the logits as they were before the rules.
+std::span<const float> Sampler::process(std::span<float> logits, const LogitRules& rules,
+                                        TokenMask mask, bool keeps_raw) {
+  require_finite(logits);
+  if (!mask.empty()) rule_out_masked(mask, logits);
+  const bool saves_raw = keeps_raw && (rules.change_logits() || !mask.empty());
+  if (saves_raw) raw_logits_.assign(logits.begin(), logits.end());
+  rules.apply(logits, mask);
+  row_.assign(logits);
+  if (row_.best().logit == kRuledOut) {
+    throw InvalidRequest("",
+                         "No token is left to choose: between them, the request's grammar, "
+                         "allowed_token_ids, bad_words and min_tokens rule out every one.");
   }
-  const auto entry = [&](TokenId id, int rank) {
-    return TokenLogprob{id, (logits[id] - shift) - log_total, rank};
-  };
+  return saves_raw ? std::span(raw_logits_) : logits;
+}
 
-  PositionLogprobs result{entry(token, row_.rank_of(token))};
-  const int size = static_cast<int>(logits.size());
-  const int count = top_count == kAllLogprobs ? size : std::min(top_count, size);
-  if (count == 0) return result;
+TokenId Sampler::choose(const SamplingParams& params, double uniform) {
+  if (params.is_greedy()) return row_.best().token;
+  distribution_.assign(row_, params);
+  return distribution_.pick(uniform);
+}
+
+Sampler::Normalizer Sampler::normalizer() {
+  const float best = row_.best().logit;
+  weights_.resize(row_.logits().size());
+  exponentiate(row_.logits(), best, 1, weights_);
+  return {best, static_cast<float>(std::log(sum(weights_)))};
+}
+
+std::span<const Candidate> Sampler::best_candidates(int count) {
+  const int size = static_cast<int>(row_.logits().size());
+  count = count == kAllLogprobs ? size : std::min(count, size);
+  if (count == 0) return {};
   const std::span<Candidate> best = row_.shortlist(count);
   std::partial_sort(best.begin(), best.begin() + count, best.end(), kRanksBefore);
-  result.top.reserve(count);
-  for (int i = 0; i < count; ++i) result.top.push_back(entry(best[i].token, i + 1));
-  return result;
+  return best.first(count);
+}
+
+void Sampler::describe(std::span<Sample> samples, int top_count) {
+  const bool normalizes =
+      mode_ == LogprobsMode::raw_logprobs || mode_ == LogprobsMode::processed_logprobs;
+  const Normalizer value_of = normalizes ? normalizer() : Normalizer();
+  std::vector<TokenLogprob> top;
+  for (const Candidate& candidate : best_candidates(top_count)) {
+    top.push_back({candidate.token, value_of(candidate.logit), static_cast<int>(top.size()) + 1});
+  }
+  for (Sample& sample : samples) {
+    const TokenId token = sample.token;
+    sample.logprobs = {{token, value_of(row_.logits()[token]), row_.rank_of(token)}, top};
+  }
 }
 
 }  // namespace tokenmill

@@ -86,6 +86,10 @@ void validate(const SamplingParams& params, int vocab_size, int max_logprobs) {
     validate_tokens({&entry.token, 1}, "logit_bias", vocab_size);
     require(!std::isnan(entry.bias), "logit_bias", "a number", entry.bias);
   }
+  for (const std::vector<TokenId>& word : params.bad_words) {
+    if (word.empty()) throw InvalidRequest("bad_words", "A word in bad_words has no tokens.");
+    validate_tokens(word, "bad_words", vocab_size);
+  }
   if (params.allowed_token_ids) validate_allowed_tokens(params, vocab_size);
 }
 

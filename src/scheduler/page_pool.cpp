@@ -1,8 +1,16 @@
 #include "scheduler/page_pool.h"
 
+#include <utility>
+
 #include "base/error.h"
 
 namespace tokenmill {
+
+PagePool::PagePool(const SchedulerConfig& config)
+    : capacity_(config.pages),
+      max_idle_(config.max_idle_pages),
+      keeps_cached_(config.prefix_caching),
+      prefixes_(static_cast<int>(config.windows.size())) {}
 
 PageId PagePool::allocate() {
   check(available() > 0, "a page is available");
@@ -22,14 +30,37 @@ void PagePool::share(PageId page) {
 }
 
 void PagePool::drop(PageId page) {
-  check(is_held(page), "a dropped page is held");
+  check(holders(page) > 0, "a dropped page is held");
   if (--pages_[page].holders > 0) return;
   --held_;
-  if (index_.contains(page)) {
+  if (!keeps_cached_) unpublish(page);
+  if (pages_[page].prefix != kEmptyPrefix) {
     pages_[page].place = cached_.insert(cached_.end(), page);
   } else {
     spare_.push_back(page);
   }
+}
+
+void PagePool::publish(PageId page, PrefixId prefix, int group) {
+  check(pages_[page].prefix == kEmptyPrefix && prefixes_.page(prefix, group) == kNoPage,
+        "a page is published once");
+  pages_[page].prefix = prefix;
+  pages_[page].group = group;
+  prefixes_.hold(prefix);
+  prefixes_.set_page(prefix, group, page);
+}
+
+void PagePool::unpublish(PageId page) {
+  const PrefixId prefix = std::exchange(pages_[page].prefix, kEmptyPrefix);
+  if (prefix == kEmptyPrefix) return;
+  prefixes_.set_page(prefix, pages_[page].group, kNoPage);
+  prefixes_.let_go(prefix);
+}
+
+void PagePool::unpublish_all() {
+  for (PageId page = 0; page < std::ssize(pages_); ++page) unpublish(page);
+  spare_.insert(spare_.end(), cached_.begin(), cached_.end());
+  cached_.clear();
 }
 
 std::vector<PageId> PagePool::trim() {
@@ -47,7 +78,7 @@ PageId PagePool::take_idle() {
   }
   const PageId page = cached_.front();
   cached_.pop_front();
-  index_.erase(page);
+  unpublish(page);
   return page;
 }
 

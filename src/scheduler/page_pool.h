@@ -1,11 +1,11 @@
 #pragma once
 
 #include <list>
-#include <optional>
 #include <vector>
 
 #include "plan/ids.h"
-#include "scheduler/prefix_index.h"
+#include "scheduler/prefix_tree.h"
+#include "scheduler/scheduler_config.h"
 
 namespace tokenmill {
 
@@ -15,21 +15,25 @@ namespace tokenmill {
 //   unbacked  it takes no memory: never used, or given up by trim()
 class PagePool {
  public:
-  PagePool(int pages, int max_idle_pages) : capacity_(pages), max_idle_(max_idle_pages) {}
+  // Without prefix caching, a page can be found only while it is held.
+  explicit PagePool(const SchedulerConfig& config);
 
   int held() const { return held_; }
   int available() const { return capacity_ - held_; }
-  bool is_held(PageId page) const { return pages_[page].holders > 0; }
+  int holders(PageId page) const { return pages_[page].holders; }
 
   // One must be available.
   PageId allocate();
-  // Takes a reference to a page that find() gave.
+  // Takes a reference to a page that is held or cached.
   void share(PageId page);
   // Drop a sequence's pages last to first, so that a prefix is evicted from its end.
   void drop(PageId page);
 
-  std::optional<PageId> find(const PageKey& key) const { return index_.find(key); }
-  void publish(const PageKey& key, PageId page) { index_.insert(key, page); }
+  PrefixTree& prefixes() { return prefixes_; }
+  const PrefixTree& prefixes() const { return prefixes_; }
+  // Makes a held page the last of `prefix`, which has none in that group.
+  void publish(PageId page, PrefixId prefix, int group);
+  void unpublish_all();
 
   // Gives up idle pages beyond the limit. The caller frees their memory before allocating again.
   std::vector<PageId> trim();
@@ -37,21 +41,25 @@ class PagePool {
  private:
   struct Page {
     int holders = 0;
+    PrefixId prefix = kEmptyPrefix;  // With `group`: where it is published.
+    int group = 0;
     std::list<PageId>::iterator place;  // In cached_, while it is there.
   };
 
   int idle() const { return static_cast<int>(spare_.size() + cached_.size()); }
+  void unpublish(PageId page);
   PageId take_idle();
   PageId take_unbacked();
 
   int capacity_;
   int max_idle_;
+  bool keeps_cached_;
   int held_ = 0;
   std::vector<Page> pages_;   // Only those that have ever been used.
   std::list<PageId> cached_;  // Least recently used first.
   std::vector<PageId> spare_;
   std::vector<PageId> given_up_;
-  PrefixIndex index_;
+  PrefixTree prefixes_;
 };
 
 }  // namespace tokenmill

@@ -20,6 +20,8 @@ class StepBudget {
  public:
   StepBudget(int rows, const WorkLimit& limit) : limit_(limit), rows_left_(rows) {}
 
+  int rows_left() const { return rows_left_; }
+
   void take_generating_row(int position) {
     has_generating_rows_ = true;
     take(position);

@@ -132,8 +132,8 @@ TEST(Engine, AbortFreesARequestInAnyState) {
   EXPECT_EQ(fake.engine.statistics().waiting_requests, 1);
   EXPECT_EQ(fake.engine.statistics().kv_cache_usage, 14.0 / 64);
   for (const RequestId id : {0, 1, 2}) {
-    EXPECT_EQ(fake.engine.abort(id)->finish_reason, FinishReason::abort);
-    EXPECT_FALSE(fake.engine.abort(id));
+    EXPECT_EQ(fake.engine.abort(id).at(0).finish_reason, FinishReason::abort);
+    EXPECT_TRUE(fake.engine.abort(id).empty());
   }
   EXPECT_FALSE(fake.engine.has_unfinished_requests());
   EXPECT_EQ(fake.engine.statistics().kv_cache_usage, 0);

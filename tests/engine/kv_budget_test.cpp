@@ -19,7 +19,6 @@ KvBudget budget(const EngineOptions& options, size_t limit_in_mib) {
   return choose_kv_budget(options, {.memory_limit = limit_in_mib * kMiB,
                                     .model = {.weights = 700 * kMiB, .scratch = 50 * kMiB},
                                     .page_bytes = kMiB,
-                                    .page_tokens = 16,
                                     .wanted_length = 8192});
 }
 

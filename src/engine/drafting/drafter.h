@@ -2,17 +2,18 @@
 
 #include <chrono>
 #include <span>
+#include <string_view>
 #include <vector>
 
-#include "engine/generation.h"
-#include "engine/request.h"
+#include "engine/jobs/choice.h"
+#include "scheduler/schedule.h"
 
 namespace tokenmill {
 
 // One generating sequence in one step, and the guesses at its next tokens.
 struct Draft {
-  RequestId id = 0;
-  const Generation* generation = nullptr;
+  SequenceId id = 0;
+  const Choice* choice = nullptr;  // Null for a sequence that takes no drafts.
   std::span<const TokenId> known;  // The prompt and the output so far.
   int length = 0;                  // The most tokens to guess.
   std::span<const PageId> pages;   // Cover `known` and `length` more tokens. Set for write().
@@ -30,8 +31,8 @@ class Drafter {
 
   virtual ~Drafter() = default;
 
-  virtual void add(RequestId id, const Request& request) = 0;
-  virtual void remove(RequestId id) = 0;
+  virtual void add(SequenceId id, std::string_view cache_salt) = 0;
+  virtual void remove(SequenceId id) = 0;
   // Frees whatever it keeps for pages that nothing uses.
   virtual void release(std::span<const PageId> /*pages*/) {}
 

@@ -21,22 +21,23 @@ int known_length(const Draft& draft) { return static_cast<int>(draft.known.size(
 }  // namespace
 
 ModelDrafter::ModelDrafter(const EngineConfig& config, std::unique_ptr<Worker> worker,
-                           ThreadPool& pool)
+                           ThreadPool& pool, int cache_groups)
     : vocab_size_(config.vocab_size),
       page_tokens_(config.scheduler.page_tokens),
+      groups_(cache_groups),
       catch_up_rows_(std::min(kCatchUpRows, config.scheduler.max_step_rows)),
       worker_(std::move(worker)),
       pool_(pool),
       samplers_(pool.size(), Sampler(config.logprobs_mode)) {}
 
-void ModelDrafter::add(RequestId id, const Request& request) {
-  sequences_[id].prefixes = {std::hash<std::string>()(request.cache_salt)};
+void ModelDrafter::add(SequenceId id, std::string_view cache_salt) {
+  sequences_[id].prefixes = {std::hash<std::string_view>()(cache_salt)};
 }
 
 void ModelDrafter::release(std::span<const PageId> pages) {
-  worker_->release(pages);
-  for (const size_t page : pages) {
-    const size_t start = page * page_tokens_;
+  for (const PageId page : pages) {
+    for (int group = 0; group < groups_; ++group) worker_->release({{own_page(page, group)}});
+    const size_t start = static_cast<size_t>(page) * page_tokens_;
     if (start < stamps_.size()) std::fill_n(&stamps_[start], page_tokens_, 0);
   }
 }
@@ -58,6 +59,7 @@ void ModelDrafter::learn(Sequence& sequence, std::span<const TokenId> known) {
   prefixes.resize(prefixes.size() - sequence.guesses.size());
   size_t position = prefixes.size() - 1;
   for (const TokenId guess : sequence.guesses) {
+    if (position == known.size()) break;  // The draft was given up for a late mask.
     const bool hit = guess == known[position++];
     sequence.rate.record(hit, HitRate::kOwnMemory);
     pooled_.record(hit, HitRate::kPooledMemory);
@@ -121,7 +123,7 @@ void ModelDrafter::read_logits(int first, std::span<float> logits) {
     Draft& draft = *readers_[first + row];
     const int position = known_length(draft) + static_cast<int>(draft.tokens.size());
     const std::optional<TokenId> token =
-        draft.generation->guess(samplers_[thread], logits.subspan(row * width, width), position);
+        draft.choice->guess(samplers_[thread], logits.subspan(row * width, width), position);
     if (token) draft.tokens.push_back(*token);
   });
 }
@@ -145,12 +147,15 @@ int ModelDrafter::first_missing(const Draft& draft) {
 // Stamps the rows at once, so that a later sequence of the plan does not write a shared page again.
 void ModelDrafter::plan_rows(const Draft& draft, int first, int end) {
   const std::vector<uint64_t>& prefixes = sequences_.at(draft.id).prefixes;
+  const auto pages = draft.pages.first(divide_up(end, page_tokens_));
   plan_.sequences.push_back({.first_row = static_cast<int32_t>(plan_.tokens.size()),
                              .row_count = end - first,
                              .first_position = first,
-                             .table_offset = static_cast<int32_t>(plan_.page_tables.size())});
-  const auto pages = draft.pages.first(divide_up(end, page_tokens_));
-  plan_.page_tables.insert(plan_.page_tables.end(), pages.begin(), pages.end());
+                             .table_offset = static_cast<int32_t>(plan_.page_tables.size()),
+                             .table_length = static_cast<int32_t>(pages.size())});
+  for (int group = 0; group < groups_; ++group) {
+    for (const PageId page : pages) plan_.page_tables.push_back(own_page(page, group));
+  }
   for (int position = first; position < end; ++position) {
     const int guessed = position - known_length(draft);
     plan_.tokens.push_back(guessed < 0 ? draft.known[position] : draft.tokens[guessed]);

@@ -31,11 +31,11 @@ class NgramDrafter final : public Drafter {
  public:
   NgramDrafter(int shortest, int longest) : shortest_(shortest), longest_(longest) {}
 
-  void add(RequestId id, const Request& /*request*/) override {
+  void add(SequenceId id, std::string_view /*cache_salt*/) override {
     sequences_.emplace(id, Sequence{CopyFinder(shortest_, longest_)});
   }
 
-  void remove(RequestId id) override { sequences_.erase(id); }
+  void remove(SequenceId id) override { sequences_.erase(id); }
 
   void forecast(Draft& draft) override {
     Sequence& sequence = sequences_.at(draft.id);
@@ -70,7 +70,7 @@ class NgramDrafter final : public Drafter {
   // Every output token shows whether the match before it was right, drafted or not.
   void catch_up(Sequence& sequence, const Draft& draft) {
     CopyFinder& finder = sequence.finder;
-    if (finder.followed() == 0) finder.follow(draft.known.first(draft.generation->prompt_length()));
+    if (finder.followed() == 0) finder.follow(draft.known.first(draft.choice->prompt_length()));
     for (size_t position = finder.followed(); position < draft.known.size(); ++position) {
       if (const std::optional<Match>& match = finder.match()) {
         const bool hit = draft.known[match->source] == draft.known[position];
@@ -83,7 +83,7 @@ class NgramDrafter final : public Drafter {
 
   int shortest_;
   int longest_;
-  std::unordered_map<RequestId, Sequence> sequences_;
+  std::unordered_map<SequenceId, Sequence> sequences_;
   HitRates pooled_;
 };
 

@@ -5,7 +5,7 @@
 namespace tokenmill {
 
 void Speculator::add_drafts(Scheduler& scheduler, const Schedule& schedule,
-                            const Generations& generations) {
+                            const ChoiceFinder& choice_of) {
   pass_time_.reset();
   if (!may_draft(scheduler, schedule)) return;
 
@@ -14,12 +14,13 @@ void Speculator::add_drafts(Scheduler& scheduler, const Schedule& schedule,
     Draft& draft = drafts_[i];
     draft.id = schedule.sequences[i].id;
     draft.known = scheduler.tokens(draft.id);
-    forecast(draft, generations.at(draft.id));
+    draft.choice = choice_of(draft.id);
+    forecast(draft);
   }
   if (config_.adaptive) policy_.choose(drafts_);
   for (Draft& draft : drafts_) {
     draft.length = scheduler.reserve_draft(draft.id, draft.length);
-    draft.pages = scheduler.pages(draft.id);
+    draft.pages = scheduler.pages(draft.id).of_group(0);
   }
   pass_time_ = drafter_->write(drafts_);
   for (const Draft& draft : drafts_) scheduler.set_draft(draft.id, draft.tokens);
@@ -44,14 +45,15 @@ bool Speculator::may_draft(const Scheduler& scheduler, const Schedule& schedule)
   return true;
 }
 
-void Speculator::forecast(Draft& draft, const Generation& generation) {
-  // The step gives one token more than the draft has.
-  const int end = std::min(generation.max_length(), config_.max_length);
-  const int room = end - static_cast<int>(draft.known.size()) - 1;
-  draft.generation = &generation;
-  draft.length = std::clamp(room, 0, config_.max_tokens);
+void Speculator::forecast(Draft& draft) {
+  draft.length = 0;
   draft.chances.clear();
   draft.tokens.clear();
+  if (draft.choice == nullptr) return;
+  // The step gives one token more than the draft has.
+  const int end = std::min(draft.choice->max_length(), config_.max_length);
+  const int room = end - static_cast<int>(draft.known.size()) - 1;
+  draft.length = std::clamp(room, 0, config_.max_tokens);
   drafter_->forecast(draft);
   draft.length = static_cast<int>(draft.chances.size());
 }

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
-#include <unordered_map>
 #include <vector>
 
 #include "engine/drafting/drafter.h"
@@ -16,7 +16,8 @@ namespace tokenmill {
 // grants rows and pages, and the drafter writes.
 class Speculator {
  public:
-  using Generations = std::unordered_map<RequestId, Generation>;
+  // The choice that a sequence generates, or null if it takes no drafts.
+  using ChoiceFinder = std::function<const Choice*(SequenceId)>;
 
   Speculator(const SpeculationConfig& config, std::unique_ptr<Drafter> drafter)
       : config_(config), drafter_(std::move(drafter)) {}
@@ -24,13 +25,13 @@ class Speculator {
   Drafter& drafter() { return *drafter_; }
 
   // `schedule` is the scheduler's current one, which this changes.
-  void add_drafts(Scheduler& scheduler, const Schedule& schedule, const Generations& generations);
+  void add_drafts(Scheduler& scheduler, const Schedule& schedule, const ChoiceFinder& choice_of);
   // Takes the time in which the step then ran.
   void record(const Schedule& schedule, Drafter::Duration time);
 
  private:
   bool may_draft(const Scheduler& scheduler, const Schedule& schedule) const;
-  void forecast(Draft& draft, const Generation& generation);
+  void forecast(Draft& draft);
 
   SpeculationConfig config_;
   std::unique_ptr<Drafter> drafter_;

@@ -41,6 +41,9 @@ class NanWorker final : public Worker {
     read(0, logits);
   }
   void release(std::span<const PageId> /*pages*/) override {}
+  void load_adapter(AdapterId /*id*/, const std::filesystem::path& /*folder*/,
+                    int /*max_rank*/) override {}
+  void unload_adapter(AdapterId /*id*/) override {}
 
  private:
   size_t rows_ = 0;

@@ -1,0 +1,116 @@
+#include "engine/model_loading.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "backend/cpu/cpu_backend.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "checkpoint/checkpoint.h"
+#include "engine/local_worker.h"
+#include "engine/precision.h"
+
+namespace tokenmill {
+namespace {
+
+class NoCache final : public KvCache {
+ public:
+  void release(PageId /*page*/) override {}
+};
+
+Checkpoint open_checkpoint(const EngineOptions& options, const ModelConfig& config) {
+  if (options.load_format != EngineOptions::LoadFormat::dummy) return Checkpoint(config.folder);
+  log::warning("--load-format dummy: the weights are random, and the output means nothing");
+  return dummy_checkpoint(config, options.seed.value_or(0));
+}
+
+std::optional<WeightCacheOptions> choose_weight_cache(const EngineOptions& options,
+                                                      const ModelConfig& config,
+                                                      const Checkpoint& checkpoint) {
+  if (options.enforce_eager || options.weight_cache_dir.empty() || checkpoint.is_dummy()) {
+    return std::nullopt;
+  }
+  const Precision precision = choose_precision(options);
+  std::string_view format = "as stored";
+  if (precision.narrow_to) format = name_of(weight_format_of(*precision.narrow_to));
+  if (precision.quantization) format = name_of(*precision.quantization);
+  const std::string folder = std::filesystem::weakly_canonical(config.folder).string();
+  return WeightCacheOptions{.folder = options.weight_cache_dir,
+                            .max_bytes = static_cast<uint64_t>(options.weight_cache_bytes),
+                            .label = fmt::format("{}, {}", folder, format),
+                            .source_stamp = checkpoint.stamp()};
+}
+
+CpuBackendOptions choose_backend(const EngineOptions& options, const ModelConfig& config,
+                                 const Checkpoint& checkpoint) {
+  return {.isa = options.isa,
+          .allow_bf16_inputs = choose_precision(options).allow_bf16_inputs,
+          .weight_cache = choose_weight_cache(options, config, checkpoint)};
+}
+
+// Finding this out by loading would get the process killed, with no message.
+void check_weights_fit(const Precision& precision, const Checkpoint& checkpoint,
+                       size_t memory_limit) {
+  size_t bits = 0;
+  for (const FloatType stored : {FloatType::f32, FloatType::f16, FloatType::bf16}) {
+    size_t each = 8 * size_of(precision.narrow_to.value_or(stored));
+    if (precision.quantization) each = precision.quantization == WeightFormat::int8 ? 8 : 6;
+    bits += checkpoint.count_values(stored) * each;
+  }
+  if (bits / 8 <= memory_limit) return;
+  throw Error("the weights need over {}, but this process may use only {}: allow more memory{}",
+              describe_bytes(bits / 8), describe_bytes(memory_limit),
+              precision.quantization == WeightFormat::mxfp6 ? "" : ", or use --quantization mxfp6");
+}
+
+}  // namespace
+
+void ModelOnBackend::count_in(KvBudgetInputs& inputs, int pages_each) const {
+  inputs.model.weights += backend->memory_use().weights;
+  inputs.model.scratch += backend->memory_use().scratch;
+  inputs.page_bytes += pages_each * backend->page_bytes(cache);
+}
+
+std::unique_ptr<Worker> ModelOnBackend::into_worker(const KvBudget& budget, int pages_each) && {
+  limits.positions = std::min(limits.positions, budget.max_model_len);
+  std::unique_ptr<KvCache> pages = std::make_unique<NoCache>();
+  if (budget.pages > 0) pages = backend->make_cache(cache, budget.pages * pages_each, limits);
+  return std::make_unique<LocalWorker>(
+      std::move(backend), std::move(model), std::move(pages),
+      pools ? LocalWorker::Output::states : LocalWorker::Output::logits);
+}
+
+ModelOnBackend load_onto_backend(const EngineOptions& options, const ModelConfig& config,
+                                 const LoadSettings& settings, ThreadPool& pool,
+                                 std::unique_ptr<Backend> backend) {
+  const Precision precision = choose_precision(options);
+  Checkpoint checkpoint = open_checkpoint(options, config);
+  check_weights_fit(precision, checkpoint, settings.memory_limit);
+  if (!backend) backend = make_cpu_backend(pool, choose_backend(options, config, checkpoint));
+
+  auto [model, weight_format] = load_model(
+      config, checkpoint, *backend, {precision.quantization, precision.narrow_to, settings.limits});
+  log::info("{}: {} in {}, {}", settings.role, config.architecture, name_of(weight_format),
+            describe_bytes(backend->memory_use().weights));
+  CacheSpec cache{model->cache_shape(), precision.kv_format.value_or(backend->native_kv_format()),
+                  settings.page_tokens};
+  return {std::move(backend), std::move(model), std::move(cache), settings.limits,
+          config.task != ModelTask::generate};
+}
+
+void pack_weights(const EngineOptions& options, const ModelConfig& config, ThreadPool& pool) {
+  Checkpoint checkpoint = open_checkpoint(options, config);
+  if (checkpoint.is_dummy()) throw Error("random weights are never kept: drop --load-format dummy");
+  CpuBackendOptions backend_options = choose_backend(options, config, checkpoint);
+  if (!backend_options.weight_cache) {
+    throw Error("there is nowhere to keep packed weights: {}",
+                options.enforce_eager ? "drop --enforce-eager" : "set --weight-cache-dir");
+  }
+  backend_options.weight_cache->must_save = true;
+  const Precision precision = choose_precision(options);
+  const auto backend = make_cpu_backend(pool, backend_options);
+  load_model(config, checkpoint, *backend,
+             {precision.quantization, precision.narrow_to, {.rows = 1, .positions = 1}});
+}
+
+}  // namespace tokenmill
