@@ -66,13 +66,11 @@ void time_linear(const Bench& bench, WeightFormat format, int outputs, int input
   const auto table = backend->load_matrix(RandomMatrix(256, inputs).source());
   const auto in = backend->make_activations(kMaxRows, inputs);
   const auto out = backend->make_activations(kMaxRows, outputs);
-  const auto cache = backend->make_cache({{1, 1, 1, 32}}, kMaxRows, {kMaxRows, kMaxRows});
   size_t next = 0;
   for (const int rows : row_counts) {
     StepPlan plan;
     add_sequence(plan, 0, rows);
-    backend->begin_step(plan, *cache);
-    backend->embed(*table, *in);
+    backend->look_up(*table, plan.tokens, Write::replace, *in);
     const size_t products = divide_up(copies.size(), divide_up(rows, 8));
     const double seconds = best_seconds(kRuns * 3, [&] {
       for (size_t i = 0; i < products; ++i) {
@@ -110,28 +108,29 @@ void time_attention(const Bench& bench, KvFormat format, CacheShape shape,
   const auto out = backend->make_activations(kMaxRows, shape.query_heads * shape.head_width);
   const auto cache =
       backend->make_cache({shape, format}, step.sequences * pages_each, {kMaxRows, step.length});
+  StepPlan plan;
   const auto start_step = [&](int first_position, int rows) {
-    StepPlan plan;
+    plan = {};
     for (int i = 0; i < step.sequences; ++i) {
       add_sequence(plan, first_position, rows, i * pages_each, shared_pages);
       if (first_position < step.shared) break;
     }
     backend->begin_step(plan, *cache);
-    backend->embed(*table, *qkv);
-    backend->rotary_angles(*frequencies, 1, *angles);
-    return plan;
+    backend->look_up(*table, plan.tokens, Write::replace, *qkv);
+    backend->attention().rotary_angles({frequencies.get()}, *angles);
   };
   const auto attend_all = [&] {
     for (int layer = 0; layer < shape.layers; ++layer) {
-      backend->attend(*qkv, *angles, {layer, 0.125F}, *out);
+      backend->attention().attend(*qkv, {.layer = layer, .scale = 0.125F, .angles = angles.get()},
+                                  *out);
     }
   };
   // One token at the start of each page is enough to make the page resident and finite.
   for (int position = 0; position < step.length; position += kPageTokenMultiple) {
-    const StepPlan plan = start_step(position, 1);
+    start_step(position, 1);
     attend_all();
   }
-  const StepPlan plan = start_step(step.length - step.rows, step.rows);
+  start_step(step.length - step.rows, step.rows);
   const double seconds = best_seconds(kRuns * 3, attend_all) / shape.layers;
   const double pairs = 1.0 * step.sequences * step.rows * (step.length - step.rows / 2.0);
   bench.report(fmt::format("attention {} {}/{}x{}, {}", name_of(format), shape.query_heads,

@@ -69,7 +69,9 @@ class AttentionRig {
     StepPlan plan{.page_copies = copies};
     for (const Piece& piece : pieces) add_piece(piece, plan);
     backend_.begin_step(plan, *cache_);
-    for (const Input& input : inputs_) backend_.embed(*input.table, *input.rows);
+    for (const Input& input : inputs_) {
+      backend_.look_up(*input.table, plan.tokens, Write::replace, *input.rows);
+    }
     AttentionOps& ops = backend_.attention();
     if (angles_) ops.rotary_angles({frequencies_.get(), 1.1F}, *angles_);
     const Norm norm{gains_.get(), 1e-6F};

@@ -1,0 +1,159 @@
+#include "layers/latent_attention.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+namespace tokenmill {
+namespace {
+
+// The two compressions' norms do not follow rms_norm_eps.
+constexpr NormShape kLatentNorm = {NormKind::rms, 1e-6F};
+// Far beyond any real model. It keeps heads times width within an int.
+constexpr int kLargestSize = 16'384;
+
+int read_size(const Config& config, std::string_view key) {
+  const int size = config.positive<int>(key);
+  if (size > kLargestSize) config.reject_value(key, fmt::format("at most {}", kLargestSize));
+  return size;
+}
+
+// Some of the outputs that each head has in `whole`.
+std::vector<FloatMatrix> from_each_head(const MatrixSource& whole, int heads, int first,
+                                        int count) {
+  const FloatMatrix& matrix = whole.parts.front();
+  std::vector<FloatMatrix> parts(heads);
+  for (int head = 0; head < heads; ++head) {
+    parts[head] = matrix.slice(head * (matrix.rows / heads) + first, count);
+  }
+  return parts;
+}
+
+// It is no longer the module as it was saved, so no adapter can update it.
+std::unique_ptr<Matrix> load_share(WeightLoader& loader, const MatrixSource& whole,
+                                   std::vector<FloatMatrix> parts, std::string_view label) {
+  return loader.load({.parts = std::move(parts),
+                      .format = whole.format,
+                      .name = fmt::format("{}, {}", whole.name, label)});
+}
+
+}  // namespace
+
+LatentShape read_latent_shape(const Config& config) {
+  LatentShape shape{.heads = read_size(config, "num_attention_heads"),
+                    .latent_width = read_size(config, "kv_lora_rank"),
+                    .content_width = read_size(config, "qk_nope_head_dim"),
+                    .rotary_width = read_size(config, "qk_rope_head_dim"),
+                    .value_width = read_size(config, "v_head_dim"),
+                    .bias = config.flag("attention_bias")};
+  if (config.find<int>("q_lora_rank")) shape.query_rank = read_size(config, "q_lora_rank");
+  if (!config.find<bool>("rope_interleave").value_or(true)) shape.pairs = RotaryPairs::halves;
+  if (shape.rotary_width % 2 != 0) config.reject_value("qk_rope_head_dim", "even");
+  shape.rotary = read_rotary(config, shape.rotary_width);
+  if (2 * std::ssize(shape.rotary.frequencies) != shape.rotary_width) {
+    config.reject("partial_rotary_factor", "is not supported with latent attention");
+  }
+  shape.scale = shape.rotary.score_gain / std::sqrt(shape.content_width + shape.rotary_width);
+  return shape;
+}
+
+LatentAttention::Scratch::Scratch(Backend& backend, const LatentShape& shape, int rows)
+    : compressed_queries(shape.query_rank ? backend.make_activations(rows, *shape.query_rank)
+                                          : nullptr),
+      content_queries(backend.make_activations(rows, shape.heads * shape.content_width)),
+      rotary_queries(backend.make_activations(rows, shape.heads * shape.rotary_width)),
+      latent_queries(backend.make_activations(rows, shape.heads * shape.latent_width)),
+      keys(backend.make_activations(rows, shape.latent_width + shape.rotary_width)),
+      latent_results(backend.make_activations(rows, shape.heads * shape.latent_width)) {}
+
+LatentAttention::LatentAttention(WeightLoader& loader, const std::string& name, int layer,
+                                 int hidden_width, const LatentShape& shape)
+    : backend_(loader.backend()), layer_(layer), shape_(shape) {
+  load_queries(loader, name, hidden_width);
+  load_keys_and_values(loader, name, hidden_width);
+  output_ =
+      loader.load(loader.take({{name + ".o_proj", hidden_width}}, shape.heads_width(), shape.bias));
+}
+
+void LatentAttention::add_to_cache(CacheShape& cache) const {
+  cache.layers = layer_ + 1;
+  cache.query_heads = shape_.heads;
+  cache.kv_heads = 1;
+  cache.head_width = shape_.latent_width + shape_.rotary_width;
+  cache.latent_width = shape_.latent_width;
+}
+
+void LatentAttention::attend(const Activations& hidden, const Norm& norm, const Activations* angles,
+                             Scratch& scratch, Activations& heads) const {
+  make_queries(hidden, norm, scratch);
+  backend_.linear(hidden, norm, *keys_, Write::replace, *scratch.keys);
+  backend_.attention().attend_latent(
+      {*scratch.latent_queries, *scratch.rotary_queries, *scratch.keys},
+      {.layer = layer_,
+       .scale = shape_.scale,
+       .key_norm = latent_norm_.get(),
+       .angles = angles,
+       .pairs = shape_.pairs},
+      *scratch.latent_results);
+  backend_.linear_per_head(*scratch.latent_results, out_of_latent_, heads);
+}
+
+void LatentAttention::output(const Activations& heads, const Write& write, Activations& out) const {
+  backend_.linear(heads, Norm{}, *output_, write, out);
+}
+
+void LatentAttention::load_queries(WeightLoader& loader, const std::string& name,
+                                   int hidden_width) {
+  const std::optional<int> rank = shape_.query_rank;
+  if (rank) {
+    compress_queries_ =
+        loader.load(loader.take({{name + ".q_a_proj", *rank}}, hidden_width, shape_.bias));
+    query_norm_ = NormLayer(loader, name + ".q_a_layernorm", *rank, kLatentNorm);
+  }
+  const int heads = shape_.heads;
+  const int content = shape_.content_width;
+  const int rotary = shape_.rotary_width;
+  const MatrixSource whole =
+      loader.take({{name + (rank ? ".q_b_proj" : ".q_proj"), heads * (content + rotary)}},
+                  rank.value_or(hidden_width), /*biased=*/false);
+  content_queries_ = load_share(loader, whole, from_each_head(whole, heads, 0, content), "content");
+  rotary_queries_ =
+      load_share(loader, whole, from_each_head(whole, heads, content, rotary), "rotary");
+}
+
+// A head's key is K * latent, so its product with a query is (K transposed * query) . latent.
+void LatentAttention::load_keys_and_values(WeightLoader& loader, const std::string& name,
+                                           int hidden_width) {
+  const int latent = shape_.latent_width;
+  keys_ = loader.load(loader.take({{name + ".kv_a_proj_with_mqa", latent + shape_.rotary_width}},
+                                  hidden_width, shape_.bias));
+  latent_norm_ = NormLayer(loader, name + ".kv_a_layernorm", latent, kLatentNorm);
+
+  const int heads = shape_.heads;
+  const int content = shape_.content_width;
+  const MatrixSource whole = loader.take(
+      {{name + ".kv_b_proj", heads * (content + shape_.value_width)}}, latent, /*biased=*/false);
+  const std::vector<FloatMatrix> keys = from_each_head(whole, heads, 0, content);
+  const std::vector<FloatMatrix> values = from_each_head(whole, heads, content, shape_.value_width);
+  for (int head = 0; head < heads; ++head) {
+    into_latent_.push_back(
+        load_share(loader, whole, {keys[head].transposed()}, fmt::format("key {}", head)));
+    out_of_latent_.push_back(
+        load_share(loader, whole, {values[head]}, fmt::format("value {}", head)));
+  }
+}
+
+void LatentAttention::make_queries(const Activations& hidden, const Norm& norm,
+                                   Scratch& scratch) const {
+  const bool compressed = compress_queries_ != nullptr;
+  if (compressed) {
+    backend_.linear(hidden, norm, *compress_queries_, Write::replace, *scratch.compressed_queries);
+  }
+  const Activations& in = compressed ? *scratch.compressed_queries : hidden;
+  const Norm in_norm = compressed ? query_norm_.get() : norm;
+  backend_.linear(in, in_norm, *content_queries_, Write::replace, *scratch.content_queries);
+  backend_.linear(in, in_norm, *rotary_queries_, Write::replace, *scratch.rotary_queries);
+  backend_.linear_per_head(*scratch.content_queries, into_latent_, *scratch.latent_queries);
+}
+
+}  // namespace tokenmill
