@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "layers/norm.h"
+#include "layers/rms_norm.h"
 #include "layers/weight_loader.h"
 
 namespace tokenmill {
