@@ -34,7 +34,7 @@ FloatMatrix DummyWeights::matrix(std::string_view name, uint64_t rows, uint64_t 
   check_axis(name, rows);
   check_axis(name, columns);
   const size_t value_bytes = size_of(type_);
-  const uint64_t needed = kStarts + rows * columns;
+  const uint64_t needed = kStarts + rows + columns;
   if (lists_.empty() || lists_.back().size() < needed * value_bytes) {
     const std::vector<float> values = random_values(seed_, std::bit_ceil(needed), 0);
     encode_floats(type_, values, lists_.emplace_back(values.size() * value_bytes).data());
@@ -42,7 +42,8 @@ FloatMatrix DummyWeights::matrix(std::string_view name, uint64_t rows, uint64_t 
   return {.type = type_,
           .rows = static_cast<int>(rows),
           .columns = static_cast<int>(columns),
-          .data = lists_.back().data() + seed_of(name) % kStarts * value_bytes};
+          .data = lists_.back().data() + seed_of(name) % kStarts * value_bytes,
+          .stride = value_bytes};
 }
 
 std::vector<float> DummyWeights::vector(std::string_view name, uint64_t size) const {

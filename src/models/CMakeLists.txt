@@ -1,6 +1,6 @@
 find_package(OpenSSL REQUIRED)
 
 tokenmill_library(models
-  SOURCES *.cpp pooling/*.cpp vision/*.cpp
+  SOURCES *.cpp families/*.cpp pooling/*.cpp vision/*.cpp
   PUBLIC tokenmill_backend tokenmill_layers tokenmill_media
   PRIVATE OpenSSL::Crypto)

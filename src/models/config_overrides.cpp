@@ -22,25 +22,35 @@ void lift_theta(Json& config) {
   }
 }
 
-Json parse_overrides(std::string_view text) {
-  try {
-    Json overrides = parse_json(text);
-    if (!overrides.is_object()) throw Error("expected a JSON object");
-    return overrides;
-  } catch (const Error& error) {
-    throw Error("--hf-overrides: {}", error.what());
+void apply_changes(Json& config, const Json& changes) {
+  lift_theta(config);
+  if (std::ranges::any_of(kScalingKeys, [&](const char* key) { return changes.contains(key); })) {
+    for (const char* key : kScalingKeys) config.erase(key);
+  }
+  for (const auto& [key, value] : changes.items()) {
+    const bool is_part = key == "text_config" || key == "vision_config";
+    if (is_part && value.is_object() && config[key].is_object()) {
+      apply_changes(config[key], value);
+    } else {
+      config[key] = value;
+    }
   }
 }
 
 }  // namespace
 
-void apply_overrides(Json& config, std::string_view overrides) {
-  const Json changes = parse_overrides(overrides);
-  lift_theta(config);
-  if (std::ranges::any_of(kScalingKeys, [&](const char* key) { return changes.contains(key); })) {
-    for (const char* key : kScalingKeys) config.erase(key);
+Json parse_overrides(std::string_view text, std::string_view flag) {
+  try {
+    Json overrides = parse_json(text);
+    if (!overrides.is_object()) throw Error("expected a JSON object");
+    return overrides;
+  } catch (const Error& error) {
+    throw Error("{}: {}", flag, error.what());
   }
-  config.update(changes);
+}
+
+void apply_overrides(Json& config, std::string_view overrides) {
+  apply_changes(config, parse_overrides(overrides, "--hf-overrides"));
 }
 
 }  // namespace tokenmill

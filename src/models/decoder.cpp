@@ -7,32 +7,40 @@
 #include "models/max_length.h"
 
 namespace tokenmill {
-
-class DecoderLayer {
- public:
-  DecoderLayer(const DecoderShape& shape, WeightLoader& loader, const std::string& name, int index)
-      : attention_norm(loader, name + ".input_layernorm", shape.hidden_width, shape.norm_epsilon),
-        attention(loader, name + ".self_attn", index, shape.hidden_width, shape.attention),
-        mlp_norm(loader, name + ".post_attention_layernorm", shape.hidden_width,
-                 shape.norm_epsilon),
-        mlp(loader, name + ".mlp", shape.hidden_width, shape.mlp) {}
-
-  RmsNorm attention_norm;
-  Attention attention;
-  RmsNorm mlp_norm;
-  GatedMlp mlp;
-};
-
 namespace {
 
-// The first of `candidates` for which the checkpoint has a tensor that starts with it and `rest`.
-// If there is none, the first of all, which errors will then name.
-const std::string& first_present(const Checkpoint& checkpoint,
-                                 const std::vector<std::string>& candidates,
-                                 const std::string& rest) {
-  const auto found = std::ranges::find_if(
-      candidates, [&](const std::string& name) { return checkpoint.contains_prefix(name + rest); });
-  return found == candidates.end() ? candidates.front() : *found;
+// An adapter may have been trained on a copy of the model that spells the prefix another way.
+std::vector<LinearModule> under_every_prefix(std::span<const LinearModule> modules,
+                                             const std::string& prefix, const DecoderNames& names) {
+  std::vector<LinearModule> listed(modules.begin(), modules.end());
+  for (const std::string& other : names.prefixes) {
+    for (const LinearModule& module : modules) {
+      if (other == prefix || !module.name.starts_with(prefix + names.layers)) continue;
+      listed.emplace_back(module).name.replace(0, prefix.size(), other);
+    }
+  }
+  return listed;
+}
+
+ModelOutline outline_of(const DecoderShape& shape) {
+  ModelOutline outline{
+      .vocab_size = shape.vocab_size,
+      .max_length = derive_max_length(shape.stated_length, shape.rotary),
+      .layers = static_cast<int>(shape.layers.size()),
+      .hidden_width = shape.hidden_width,
+      .query_heads = shape.latent ? shape.latent->heads : shape.attention.query_heads,
+      .kv_heads = shape.latent ? 1 : shape.attention.kv_heads};
+  if (!shape.names.positions.empty()) outline.position_limit = shape.stated_length;
+  const Routing& routing = shape.experts.routing;
+  const auto expert_size = uint64_t{3} * shape.hidden_width * shape.experts.expert.inner_width;
+  for (const LayerTraits& layer : shape.layers) {
+    if (layer.window > 0) outline.sliding_window = layer.window;
+    if (!layer.has_experts) continue;
+    outline.experts = routing.experts;
+    outline.experts_per_token = routing.chosen;
+    outline.idle_parameters += (routing.experts - routing.chosen) * expert_size;
+  }
+  return outline;
 }
 
 }  // namespace
@@ -41,37 +49,45 @@ Decoder::Decoder(const DecoderShape& shape, WeightLoader& loader, const StepLimi
     : backend_(loader.backend()),
       vocab_size_(shape.vocab_size),
       hidden_width_(shape.hidden_width),
-      cache_shape_{.layers = shape.layers,
-                   .query_heads = shape.attention.query_heads,
-                   .kv_heads = shape.attention.kv_heads,
-                   .head_width = shape.attention.head_width},
-      frequencies_(backend_.load_vector(shape.rotary.frequencies)),
-      rotary_scale_(shape.rotary.scale) {
-  const std::string& prefix =
-      first_present(loader.checkpoint(), shape.names.prefixes, shape.names.layers + ".");
+      embedding_write_{.scale = shape.embedding_scale},
+      logit_write_{.scale = shape.logit_scale, .soft_cap = shape.logit_cap} {
+  Checkpoint& checkpoint = loader.checkpoint();
+  const DecoderNames& names = shape.names;
+  for (const std::string& unused : names.unused_prefixes) checkpoint.discard_prefix(unused);
+  for (const std::string& unused : names.unused_suffixes) checkpoint.discard(unused);
+  const std::string& prefix = spelling_in(checkpoint, "", names.prefixes, names.layers + ".");
+
+  const size_t first_module = loader.modules().size();
   // The largest tensors go first, while there is the most room for both forms of them.
   load_vocabulary(shape, prefix, loader);
-  load_layers(shape, prefix, loader);
-  make_activations(shape, limits.rows);
+  if (!names.positions.empty()) {
+    positions_.emplace(loader, prefix + names.positions, shape.stated_length, hidden_width_,
+                       limits.rows);
+  }
+  load_layers(shape, prefix, loader, limits.rows);
+  const auto modules = std::span(loader.modules()).subspan(first_module);
+  adapters_ =
+      std::make_unique<Adapters>(backend_, under_every_prefix(modules, prefix, names), limits.rows);
+  make_activations(shape, limits);
 }
 
-Decoder::~Decoder() = default;
-
 void Decoder::forward(const StepPlan& plan, KvCache& cache) {
-  kept_rows_ = static_cast<int>(plan.logit_rows.size());
+  kept_rows_ = plan.logit_rows;
   backend_.begin_step(plan, cache);
   embed(plan, *hidden_);
-  backend_.rotary_angles(*frequencies_, rotary_scale_, *angles_);
+  adapters_->begin_step(plan);
+  if (angles_) angles_->update();
+  if (sliding_angles_) sliding_angles_->update();
   for (const DecoderLayer& layer : layers_) {
-    layer.attention.attend(*hidden_, layer.attention_norm.get(), *angles_, *qkv_, *heads_);
+    layer.attend(*hidden_, angles_for(layer.traits()), *scratch_);
     if (&layer == &layers_.back()) {
       // Every key and value is cached now, so only the rows that are read go on.
-      if (kept_rows_ == 0) return;
-      backend_.gather(*heads_, plan.logit_rows, *heads_);
-      backend_.gather(*hidden_, plan.logit_rows, *hidden_);
+      if (kept_rows_.empty()) return;
+      backend_.gather(*scratch_->heads, kept_rows_, *scratch_->heads);
+      backend_.gather(*hidden_, kept_rows_, *hidden_);
+      adapters_->narrow_to(kept_rows_);
     }
-    layer.attention.add_output(*heads_, *hidden_);
-    layer.mlp.add_to(*hidden_, layer.mlp_norm.get(), *inner_);
+    layer.finish(*hidden_, *scratch_);
   }
 }
 
@@ -79,79 +95,91 @@ std::span<float> Decoder::logits(int first, int count) {
   check(logits_ != nullptr, "logits are read only from a model with a head");
   if (count == 0) return {};
   backend_.linear(slice(first, count), final_norm_.get(), head_ ? *head_ : *embedding_,
-                  Write::replace, *logits_);
+                  logit_write_, *logits_);
   return backend_.read(*logits_);
 }
 
-void Decoder::embed(const StepPlan& /*plan*/, Activations& hidden) {
-  backend_.embed(*embedding_, hidden);
+std::span<float> Decoder::states(int first, int count) {
+  if (count == 0) return {};
+  return backend_.read(final_states(first, count));
 }
 
-const Activations& Decoder::slice(int first, int count) {
-  check(first >= 0 && count >= 0 && count <= kLogitSliceRows && first + count <= kept_rows_,
+void Decoder::load_adapter(int32_t id, const std::filesystem::path& folder, int max_rank) {
+  adapters_->load(id, folder, max_rank);
+}
+
+void Decoder::unload_adapter(int32_t id) { adapters_->unload(id); }
+
+void Decoder::embed(const StepPlan& plan, Activations& hidden) {
+  backend_.look_up(*embedding_, plan.tokens, embedding_write_, hidden);
+  if (positions_) positions_->add_to(plan, hidden);
+}
+
+Activations& Decoder::final_states(int first, int count) {
+  Activations& rows = slice(first, count);
+  backend_.normalize(rows, final_norm_.get(), Write::replace, rows);
+  return rows;
+}
+
+Activations& Decoder::slice(int first, int count) {
+  check(first >= 0 && count >= 0 && count <= kLogitSliceRows &&
+            first + count <= std::ssize(kept_rows_),
         "results are read in slices of the step's logit rows");
   backend_.gather(*hidden_, std::span(row_numbers_).subspan(first, count), *slice_);
+  adapters_->narrow_to(std::span(kept_rows_).subspan(first, count));
   return *slice_;
+}
+
+const Activations* Decoder::angles_for(const LayerTraits& layer) const {
+  if (!layer.rotates || !angles_) return nullptr;
+  return layer.window > 0 && sliding_angles_ ? sliding_angles_->get() : angles_->get();
 }
 
 void Decoder::load_vocabulary(const DecoderShape& shape, const std::string& prefix,
                               WeightLoader& loader) {
   const auto load = [&](const std::string& name) {
-    return loader.load_vocabulary(name, shape.vocab_size, shape.hidden_width);
+    return loader.load_vocabulary(name, vocab_size_, hidden_width_);
   };
   Checkpoint& checkpoint = loader.checkpoint();
   const std::string embedding = prefix + shape.names.embedding;
-  const std::string& head = first_present(checkpoint, shape.names.heads, ".weight");
+  const std::string& head = spelling_in(checkpoint, "", shape.names.heads, ".weight");
   // Tied weights are saved under either name, or both.
   const bool saved_as_head = shape.tied_head && checkpoint.contains(head + ".weight") &&
                              !checkpoint.contains(embedding + ".weight");
   embedding_ = load(saved_as_head ? head : embedding);
   if (shape.has_head && !shape.tied_head) {
     head_ = load(head);
-  } else {
-    checkpoint.discard_prefix(head + ".weight");
+    return;
   }
+  checkpoint.discard_prefix(head + ".weight");
+  // An adapter that updates a tied head calls it by the head's name.
+  if (shape.has_head) loader.modules().back().name = head;
 }
 
 void Decoder::load_layers(const DecoderShape& shape, const std::string& prefix,
-                          WeightLoader& loader) {
-  for (int index = 0; index < shape.layers; ++index) {
-    layers_.emplace_back(shape, loader, fmt::format("{}{}.{}", prefix, shape.names.layers, index),
-                         index);
-    if (layers_.back().attention.has_key_outliers()) {
-      cache_shape_.layers_with_key_outliers.push_back(index);
-    }
+                          WeightLoader& loader, int max_rows) {
+  for (int index = 0; index < std::ssize(shape.layers); ++index) {
+    const std::string name = fmt::format("{}{}.{}.", prefix, shape.names.layers, index);
+    layers_.emplace_back(loader, name, shape, index, max_rows).add_to_cache(cache_shape_);
   }
-  final_norm_ =
-      RmsNorm(loader, prefix + shape.names.final_norm, shape.hidden_width, shape.norm_epsilon);
-  // Older checkpoints also saved these tables, which follow from the config.
-  for (const char* table : {"inv_freq", "cos_cached", "sin_cached"}) {
-    loader.checkpoint().discard(fmt::format(".rotary_emb.{}", table));
-  }
+  final_norm_ = NormLayer(loader, prefix + shape.names.final_norm, hidden_width_, shape.norm);
 }
 
-void Decoder::make_activations(const DecoderShape& shape, int rows) {
-  hidden_ = backend_.make_activations(rows, shape.hidden_width);
-  angles_ = backend_.make_activations(rows, shape.attention.head_width);
-  qkv_ = backend_.make_activations(rows, shape.attention.qkv_width());
-  heads_ = backend_.make_activations(rows, shape.attention.query_width());
-  inner_ = backend_.make_activations(rows, shape.mlp.inner_width);
-  const int slice_rows = std::min(rows, kLogitSliceRows);
-  slice_ = backend_.make_activations(slice_rows, shape.hidden_width);
-  if (shape.has_head) logits_ = backend_.make_activations(slice_rows, shape.vocab_size);
-  row_numbers_.resize(rows);
+void Decoder::make_activations(const DecoderShape& shape, const StepLimits& limits) {
+  hidden_ = backend_.make_activations(limits.rows, hidden_width_);
+  if (!shape.rotary.frequencies.empty()) angles_.emplace(backend_, shape.rotary, limits);
+  if (shape.sliding_rotary) sliding_angles_.emplace(backend_, *shape.sliding_rotary, limits);
+  scratch_ = std::make_unique<DecoderLayer::Scratch>(backend_, shape, limits.rows);
+  const int slice_rows = std::min(limits.rows, kLogitSliceRows);
+  slice_ = backend_.make_activations(slice_rows, hidden_width_);
+  if (shape.has_head) logits_ = backend_.make_activations(slice_rows, vocab_size_);
+  row_numbers_.resize(limits.rows);
   std::iota(row_numbers_.begin(), row_numbers_.end(), 0);
+  kept_rows_.reserve(limits.rows);
 }
 
-Blueprint decoder_blueprint(const Config& config, const DecoderShape& shape) {
-  return {.outline = {.vocab_size = shape.vocab_size,
-                      .max_length = derive_max_length(config, shape),
-                      .layers = shape.layers,
-                      .hidden_width = shape.hidden_width,
-                      .query_heads = shape.attention.query_heads,
-                      .kv_heads = shape.attention.kv_heads,
-                      .sliding_window = shape.sliding_window},
-          .load = [shape](WeightLoader& loader, const StepLimits& limits) {
+Blueprint decoder_blueprint(const DecoderShape& shape) {
+  return {outline_of(shape), [shape](WeightLoader& loader, const StepLimits& limits) {
             return std::make_unique<Decoder>(shape, loader, limits);
           }};
 }

@@ -1,21 +1,21 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
+#include "layers/adapters.h"
+#include "layers/position_embedding.h"
 #include "models/blueprint.h"
-#include "models/decoder_shape.h"
+#include "models/decoder_layer.h"
 #include "models/model.h"
 
 namespace tokenmill {
-
-class DecoderLayer;
 
 // Runs any DecoderShape. A model that takes images, or has another head, derives from it.
 class Decoder : public Model {
  public:
   Decoder(const DecoderShape& shape, WeightLoader& loader, const StepLimits& limits);
-  ~Decoder() override;
 
   int vocab_size() const override { return vocab_size_; }
   int state_width() const override { return hidden_width_; }
@@ -23,6 +23,10 @@ class Decoder : public Model {
 
   void forward(const StepPlan& plan, KvCache& cache) override;
   std::span<float> logits(int first, int count) override;
+  std::span<float> states(int first, int count) override;
+
+  void load_adapter(int32_t id, const std::filesystem::path& folder, int max_rank) override;
+  void unload_adapter(int32_t id) override;
 
  protected:
   // Writes each row's input. The step has begun.
@@ -35,34 +39,37 @@ class Decoder : public Model {
 
  private:
   void load_vocabulary(const DecoderShape& shape, const std::string& prefix, WeightLoader& loader);
-  void load_layers(const DecoderShape& shape, const std::string& prefix, WeightLoader& loader);
-  void make_activations(const DecoderShape& shape, int rows);
-  const Activations& slice(int first, int count);
+  void load_layers(const DecoderShape& shape, const std::string& prefix, WeightLoader& loader,
+                   int max_rows);
+  void make_activations(const DecoderShape& shape, const StepLimits& limits);
+  const Activations* angles_for(const LayerTraits& layer) const;
+  Activations& slice(int first, int count);
 
   Backend& backend_;
   int vocab_size_;
   int hidden_width_;
+  Write embedding_write_;
+  Write logit_write_;
   CacheShape cache_shape_;
 
-  std::unique_ptr<Vector> frequencies_;
-  float rotary_scale_;
   std::unique_ptr<Matrix> embedding_;
-  std::unique_ptr<Matrix> head_;  // Null if the embedding serves as the head.
+  std::optional<PositionEmbedding> positions_;
   std::vector<DecoderLayer> layers_;
-  RmsNorm final_norm_;
+  NormLayer final_norm_;
+  std::unique_ptr<Matrix> head_;  // Null if the embedding serves as the head.
+  std::unique_ptr<Adapters> adapters_;
 
   std::unique_ptr<Activations> hidden_;  // The residual stream.
-  std::unique_ptr<Activations> angles_;
-  std::unique_ptr<Activations> qkv_;
-  std::unique_ptr<Activations> heads_;
-  std::unique_ptr<Activations> inner_;
+  std::optional<RotaryAngles> angles_;
+  std::optional<RotaryAngles> sliding_angles_;
+  std::unique_ptr<DecoderLayer::Scratch> scratch_;
   std::unique_ptr<Activations> slice_;  // The rows of hidden_ that are being read.
   std::unique_ptr<Activations> logits_;
   std::vector<int32_t> row_numbers_;  // 0, 1, 2...
-  int kept_rows_ = 0;
+  std::vector<int32_t> kept_rows_;    // The last step's logit_rows.
 };
 
-// Loads a plain Decoder. `config` is the part of config.json that `shape` was read from.
-Blueprint decoder_blueprint(const Config& config, const DecoderShape& shape);
+// Loads a plain Decoder.
+Blueprint decoder_blueprint(const DecoderShape& shape);
 
 }  // namespace tokenmill

@@ -4,7 +4,6 @@
 #include <limits>
 
 #include "base/error.h"
-#include "base/log.h"
 #include "models/registry.h"
 
 namespace tokenmill {
@@ -12,7 +11,9 @@ namespace {
 
 constexpr int kLengthIfUnstated = 2048;
 
-int stated_length(const Config& config) {
+}  // namespace
+
+int read_stated_length(const Config& config) {
   std::optional<int> least;
   for (const char* key : {"max_position_embeddings", "n_positions", "max_seq_len", "seq_length"}) {
     if (!config.find<int>(key)) continue;
@@ -22,32 +23,23 @@ int stated_length(const Config& config) {
   return least.value_or(kLengthIfUnstated);
 }
 
-}  // namespace
-
-int derive_max_length(const Config& config, const DecoderShape& shape) {
-  const Rotary& rotary = shape.rotary;
-  const double length = rotary.unstretched_length.value_or(stated_length(config)) * rotary.stretch;
-  const double limit = shape.sliding_window.value_or(std::numeric_limits<int>::max());
-  return static_cast<int>(std::clamp(length, 1.0, limit));
+int derive_max_length(int stated_length, const Rotary& rotary) {
+  const double length = rotary.unstretched_length.value_or(stated_length) * rotary.stretch;
+  return static_cast<int>(std::clamp<double>(length, 1, std::numeric_limits<int>::max()));
 }
 
 int choose_max_length(const ModelConfig& config, std::optional<int> requested,
                       bool allow_untrained) {
   const int length = requested.value_or(config.max_length);
-  if (config.sliding_window && length > *config.sliding_window) {
-    throw Error(
-        "--max-model-len {} is more than the model's sliding window of {} tokens, and attention "
-        "past the window is not supported; use --max-model-len {} or less",
-        length, *config.sliding_window, config.max_length);
+  if (config.position_limit && length > *config.position_limit) {
+    throw Error("--max-model-len {} is more than the {} positions that the model has learned",
+                length, *config.position_limit);
   }
   if (length > config.max_length && !allow_untrained) {
     throw Error(
         "--max-model-len {} is more than the {} tokens that the model's config.json allows; lower "
         "it, or set VLLM_ALLOW_LONG_MAX_MODEL_LEN=1 and expect poor output past that length",
         length, config.max_length);
-  }
-  if (!requested && length == config.sliding_window) {
-    log::info("The context length is limited to the model's sliding window of {} tokens", length);
   }
   return length;
 }

@@ -1,12 +1,14 @@
 #pragma once
 
 #include "checkpoint/config.h"
-#include "models/decoder.h"
+#include "layers/rotary.h"
 
 namespace tokenmill {
 
-// The length that the model was trained or scaled for, derived as vLLM does, but no more than its
-// sliding window.
-int derive_max_length(const Config& config, const DecoderShape& shape);
+// The least of the lengths that a config gives under its various keys.
+int read_stated_length(const Config& config);
+
+// The length that the model was trained or scaled for, derived as vLLM does.
+int derive_max_length(int stated_length, const Rotary& rotary);
 
 }  // namespace tokenmill

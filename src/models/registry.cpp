@@ -2,49 +2,51 @@
 
 #include <fmt/format.h>
 
-#include <array>
+#include <algorithm>
 
 #include "base/json.h"
+#include "checkpoint/checkpoint.h"
+#include "layers/weight_loader.h"
+#include "models/architectures.h"
 #include "models/config_overrides.h"
-#include "models/families.h"
-#include "models/max_length.h"
 
 namespace tokenmill {
 namespace {
 
-struct Family {
-  std::string_view architecture;
-  std::string_view model_type;
-  DecoderShape (*read)(const Config&);
+constexpr std::string_view kProcessorFlag = "--mm-processor-kwargs";
+
+struct Match {
+  const Family* family;
+  std::string architecture;
 };
 
-constexpr std::array kFamilies = {
-    Family{"LlamaForCausalLM", "llama", read_llama},
-    Family{"MistralForCausalLM", "mistral", read_mistral},
-    Family{"Qwen2ForCausalLM", "qwen2", read_qwen2},
-    Family{"Qwen3ForCausalLM", "qwen3", read_qwen3},
-};
-
-const Family& family_named(const Config& config, std::string_view key,
-                           std::string_view Family::* field,
-                           const std::vector<std::string>& names) {
+Match match_architectures(const Config& config, const std::vector<std::string>& names) {
   std::vector<std::string_view> known;
-  for (const Family& family : kFamilies) {
-    if (std::ranges::find(names, family.*field) != names.end()) return family;
-    known.push_back(family.*field);
+  for (const Family& family : families()) {
+    const auto found = std::ranges::find_first_of(names, family.architectures);
+    if (found != names.end()) return {&family, *found};
+    known.push_back(family.architectures.front());
   }
-  config.reject(key, fmt::format("{} is not supported (these are: {})", fmt::join(names, ", "),
-                                 fmt::join(known, ", ")));
+  config.reject("architectures", fmt::format("{} is not supported (these are: {})",
+                                             fmt::join(names, ", "), fmt::join(known, ", ")));
 }
 
-const Family& family_of(const Config& config) {
-  const auto architectures = config.find<std::vector<std::string>>("architectures");
-  if (architectures && !architectures->empty()) {
-    return family_named(config, "architectures", &Family::architecture, *architectures);
+Match match_model_type(const Config& config, const std::string& model_type) {
+  std::vector<std::string_view> known;
+  for (const Family& family : families()) {
+    if (family.model_type == model_type) return {&family, family.architectures.front()};
+    known.push_back(family.model_type);
   }
+  config.reject("model_type", fmt::format("{} is not supported (these are: {})", model_type,
+                                          fmt::join(known, ", ")));
+}
+
+Match match_family(const Config& config) {
+  const auto architectures = config.find<std::vector<std::string>>("architectures");
+  if (architectures && !architectures->empty()) return match_architectures(config, *architectures);
   const auto model_type = config.find<std::string>("model_type");
   if (!model_type) config.reject("architectures", "is missing");
-  return family_named(config, "model_type", &Family::model_type, {*model_type});
+  return match_model_type(config, *model_type);
 }
 
 void refuse_quantized(const Config& config) {
@@ -62,21 +64,25 @@ std::optional<FloatType> declared_type(const Config& config) {
   for (const FloatType type : {FloatType::f32, FloatType::f16, FloatType::bf16}) {
     if (name == name_of(weight_format_of(type))) return type;
   }
-  return std::nullopt;
+  const std::optional<Config> text = config.section("text_config");
+  return text ? declared_type(*text) : std::nullopt;
 }
 
 }  // namespace
 
 ModelConfig read_model_config(const std::filesystem::path& folder, std::string_view overrides,
-                              const ModelUse& /*use*/) {
+                              const ModelUse& use) {
   auto json = std::make_shared<Json>(read_config_json(folder));
   apply_overrides(*json, overrides);
   const Config config(json, (folder / "config.json").string());
-  const Family& family = family_of(config);
-  refuse_quantized(config);
-  auto blueprint = std::make_shared<Blueprint>(decoder_blueprint(config, family.read(config)));
-  return {blueprint->outline,    folder,          std::string(family.architecture),
-          declared_type(config), std::move(json), std::move(blueprint)};
+  const Match match = match_family(config);
+  if (use.reads_weights) refuse_quantized(config);
+  const Config processor(
+      std::make_shared<const Json>(parse_overrides(use.processor_overrides, kProcessorFlag)),
+      std::string(kProcessorFlag));
+  auto blueprint = std::make_shared<const Blueprint>(match.family->describe(
+      {folder, config, match.architecture, use.task, processor, use.pooling_type}));
+  return {blueprint->outline, folder, match.architecture, declared_type(config), json, blueprint};
 }
 
 Checkpoint dummy_checkpoint(const ModelConfig& config, uint64_t seed) {

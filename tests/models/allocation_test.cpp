@@ -24,22 +24,36 @@ void operator delete(void* memory, size_t) noexcept { std::free(memory); }
 namespace tokenmill {
 namespace {
 
-TEST(Step, AllocatesNothing) {
-  for (const std::string& name : backend_names()) {
-    const std::unique_ptr<Backend> backend = make_backend(name);
-    const int before_loading = allocations;
-    const ModelConfig config = read_model_config(fixture_folder("tiny-qwen3"));
-    const auto model = load_model(config, *backend, {.limits = kTestLimits}).model;
-    const auto cache = backend->make_cache({.shape = model->cache_shape()}, 2, kTestLimits);
-    // A page may take its memory on first use.
-    model->forward({{1, 2}, {{0, 1, 0, 0}, {1, 1, 0, 1}}, {0, 1}, {}}, *cache);
-    const StepPlan plan{{3, 4, 5, 6, 7}, {{0, 4, 1, 0}, {4, 1, 1, 1}}, {0, 1}, {3, 4}};
+void expect_no_allocation(const std::string& name, Backend& backend) {
+  const int before_loading = allocations;
+  const LogitsCase input = plain_case(name);
+  const ModelConfig config = input.config();
+  const auto model = load_model(config, backend, {.limits = kTestLimits}).model;
+  const CacheSpec spec{.shape = model->cache_shape()};
+  const int pages = pages_for(input, spec);
+  const auto cache = backend.make_cache(spec, 2 * pages, kTestLimits);
+  const auto plan_from = [&](int first, int rows) {
+    StepPlan plan;
+    add_span(input, first, rows, spec, pages, plan);
+    add_span(input, first, 1, spec, 2 * pages, plan);
+    return plan;
+  };
+  model->forward(plan_from(0, 1), *cache);  // A page may take its memory on first use.
+  const StepPlan plan = plan_from(1, 4);
 
-    const int before_step = allocations;
-    model->forward(plan, *cache);
-    model->logits(0, 2);
-    EXPECT_EQ(allocations, before_step) << name;
-    EXPECT_GT(before_step, before_loading) << "allocations are being counted";
+  const int before_step = allocations;
+  model->forward(plan, *cache);
+  model->states(0, 2);
+  if (config.task == ModelTask::generate) model->logits(0, 2);
+  EXPECT_EQ(allocations, before_step) << name << " on " << backend.description();
+  EXPECT_GT(before_step, before_loading) << "allocations are being counted";
+}
+
+TEST(Step, AllocatesNothing) {
+  const std::vector<std::string> backends = backend_names();
+  for (const std::string& name : backends) expect_no_allocation("tiny-qwen3", *make_backend(name));
+  for (const std::string& model : decoder_fixtures()) {
+    expect_no_allocation(model, *make_backend(backends.at(1)));
   }
 }
 

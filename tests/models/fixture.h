@@ -14,6 +14,15 @@ namespace tokenmill {
 
 inline constexpr StepLimits kTestLimits{.rows = 1000, .positions = 1000};
 
+// Tolerances bound the largest error of any logit. The fixtures' logits have a spread of about 2.
+// In float32 only the order of sums and the last bit of a rotary frequency differ.
+inline constexpr float kFloat32Tolerance = 1e-3;
+// Run in bfloat16, Transformers itself is off by 0.16 on tiny-llama.
+inline constexpr float k16BitTolerance = 0.3;
+// These only catch gross faults. bench/quality.py measures the formats on a real model.
+inline constexpr float kInt8Tolerance = 0.8;
+inline constexpr float kMxfp6Tolerance = 2;
+
 // What Transformers computes, in float32, for a checkpoint with some changes to its config.
 struct LogitsCase {
   std::filesystem::path folder;
@@ -21,12 +30,14 @@ struct LogitsCase {
   std::string changes;
   std::vector<TokenId> tokens;
   std::vector<int> positions;
-  std::vector<float> logits;  // [positions][vocab_size]
+  std::vector<float> logits;  // A row for each position. For a model with no head, its states.
 
   ModelConfig config() const { return read_model_config(folder, changes); }
 };
 
 std::filesystem::path fixture_folder(const std::string& model);
+// Every folder that has an expected.f32.
+std::vector<std::string> decoder_fixtures();
 std::vector<LogitsCase> cases_of(const std::string& model);
 inline LogitsCase plain_case(const std::string& model) { return cases_of(model).front(); }
 
@@ -38,9 +49,20 @@ struct RunOptions {
   KvFormat kv_format = KvFormat::f32;
   int chunk_rows = kTestLimits.rows;
   bool guard_key_outliers = true;
+  bool reads_states = false;
 };
 
-// The logits at the case's positions. Pages are used in descending order.
+// Appends the next `rows` tokens of `input`, from `first` on, to a step. The sequence's pages
+// descend from just below `end_page`, and those behind a window are left out.
+void add_span(const LogitsCase& input, int first, int rows, const CacheSpec& spec, PageId end_page,
+              StepPlan& plan);
+int pages_for(const LogitsCase& input, const CacheSpec& spec);
+
+// Runs a step, and returns the results of its logit rows.
+std::vector<float> run_step(Model& model, const StepPlan& plan, KvCache& cache,
+                            bool reads_states = false);
+
+// The logits at the case's positions.
 std::vector<float> run(Model& model, Backend& backend, const LogitsCase& input,
                        const RunOptions& options = {});
 
@@ -54,6 +76,8 @@ class EditedModel {
 
   // An RFC 7386 merge patch, in which null removes a key.
   void patch_config(const std::string& patch);
+  // Renames the tensors that start with `from`.
+  void replace_prefix(const std::string& from, const std::string& to);
   // Saves `tensors` first.
   ModelConfig config() const;
 

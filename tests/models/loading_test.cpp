@@ -31,7 +31,7 @@ class Loading : public testing::Test {
     return load(read_model_config(fixture_folder(model)), options);
   }
   std::vector<float> logits_of(const LoadedModel& loaded) {
-    return run(*loaded.model, *backend, {.tokens = {5, 9, 77, 3}, .positions = {3}});
+    return run(*loaded.model, *backend, {.tokens = {5, 9, 47, 3}, .positions = {3}});
   }
   std::string load_error(const EditedModel& copy) {
     return error_of([&] { load(copy.config()); });
@@ -59,11 +59,11 @@ TEST_F(Loading, NeedsTheHeadOfAnUntiedModel) {
 
 TEST_F(Loading, NamesTensorsThatDisagreeWithTheConfig) {
   const std::vector<std::pair<std::string, std::string>> cases = {
-      {R"({"num_hidden_layers": 2000000000})", "model.layers.2.input_layernorm.weight is missing"},
+      {R"({"num_hidden_layers": 9000})", "model.layers.2.input_layernorm.weight is missing"},
       {R"({"num_hidden_layers": 1})", "no use for tensor model.layers.1."},
       {R"({"attention_bias": true})", "model.layers.0.self_attn.q_proj.bias is missing"},
       {R"({"head_dim": null})", "q_proj.weight has shape [128, 64], but config.json implies [64"},
-      {R"({"vocab_size": 2000000000})", "model.embed_tokens.weight has shape [384, 64]"},
+      {R"({"vocab_size": 16000000})", "model.embed_tokens.weight has shape [384, 64]"},
       {R"({"intermediate_size": 97})", "gate_proj.weight has shape [96, 64]"},
   };
   for (const auto& [patch, message] : cases) {
@@ -79,6 +79,67 @@ TEST_F(Loading, IgnoresSavedRotaryTablesButNoOtherLeftover) {
   EXPECT_EQ(logits_of(load(copy.config())), logits_of(load("tiny-llama")));
   copy.tensors["lm_head.bias"] = f32_tensor({1}, {1});
   EXPECT_THAT(load_error(copy), HasSubstr("no use for tensor lm_head.bias"));
+}
+
+TEST_F(Loading, NamesAnyTensorOfAnyFamilyThatIsMissingOrMisshapen) {
+  for (const std::string& model : decoder_fixtures()) {
+    if (!exists(fixture_folder(model) / "model.safetensors")) continue;
+    EditedModel copy(model);
+    const TestTensors whole = copy.tensors;
+    for (const auto& [name, tensor] : whole) {
+      if (name.find(".1.") == std::string::npos || name.find(".experts.") != std::string::npos) {
+        continue;
+      }
+      copy.tensors[name].shape.push_back(1);
+      EXPECT_THAT(load_error(copy), HasSubstr(name + " has shape")) << model;
+      copy.tensors.erase(name);
+      EXPECT_THAT(load_error(copy), HasSubstr(name + " is missing")) << model;
+      copy.tensors[name] = tensor;
+    }
+    copy.tensors["model.extra.weight"] = f32_tensor({1}, {1});
+    EXPECT_THAT(load_error(copy), HasSubstr("no use for tensor model.extra.weight")) << model;
+  }
+}
+
+TEST_F(Loading, NamesExpertsThatDisagreeWithTheConfig) {
+  EditedModel published("tiny-mixtral");
+  published.tensors.erase("model.layers.1.block_sparse_moe.experts.3.w2.weight");
+  EXPECT_THAT(load_error(published), HasSubstr("experts.3.w2.weight is missing"));
+
+  EditedModel stacked("tiny-mixtral-v5");
+  stacked.patch_config(R"({"num_local_experts": 5})");
+  EXPECT_THAT(load_error(stacked),
+              HasSubstr("gate_up_proj has shape [4, 48, 32], but config.json implies [5, 48, 32]"));
+}
+
+TEST_F(Loading, SkipsDeepSeeksPredictionLayerButNoOther) {
+  EditedModel copy("tiny-deepseek-v3");
+  copy.tensors["model.layers.2.eh_proj.weight"] = f32_tensor({1}, {1});
+  EXPECT_EQ(logits_of(load(copy.config())), logits_of(load("tiny-deepseek-v3")));
+  copy.patch_config(R"({"num_nextn_predict_layers": 0})");
+  EXPECT_THAT(load_error(copy), HasSubstr("no use for tensor model.layers.2.eh_proj.weight"));
+}
+
+TEST_F(Loading, TakesGpt2AsItWasPublished) {
+  EditedModel copy("tiny-gpt2");
+  copy.replace_prefix("transformer.", "");
+  copy.tensors["h.0.attn.bias"] = f32_tensor({1, 1, 1, 1}, {1});
+  EXPECT_EQ(logits_of(load(copy.config())), logits_of(load("tiny-gpt2")));
+}
+
+TEST_F(Loading, GivesTheSameStatesWithOrWithoutAHead) {
+  const auto states_of = [&](const ModelConfig& config) {
+    return run(*load(config).model, *backend, {.tokens = {5, 9, 3}, .positions = {1, 2}},
+               {.reads_states = true});
+  };
+  const auto folder = fixture_folder("tiny-glm4");
+  const std::vector<float> expected = states_of(read_model_config(folder));
+  EXPECT_EQ(states_of(read_model_config(folder, "{}", {.task = ModelTask::embed})), expected);
+  EditedModel bare("tiny-glm4");
+  bare.replace_prefix("model.", "");
+  bare.tensors.erase(kHead);
+  bare.patch_config(R"({"architectures": ["Glm4Model"]})");
+  EXPECT_EQ(states_of(bare.config()), expected);
 }
 
 TEST_F(Loading, NarrowsOnlyFloat32) {

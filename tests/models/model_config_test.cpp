@@ -1,5 +1,7 @@
 #include <gmock/gmock.h>
 
+#include <array>
+
 #include "checkpoint/error_of.h"
 #include "layers/rotary.h"
 #include "models/fixture.h"
@@ -38,22 +40,69 @@ TEST(ModelConfig, RefusesByNameWhatItCannotRun) {
       {R"({"architectures": null, "model_type": "t5"})", "model_type t5 is not supported"},
       {R"({"architectures": [], "model_type": null})", "architectures is missing"},
       {R"({"quantization_config": {"quant_method": "awq"}})", "(awq) is not supported"},
-      {R"({"hidden_act": "gelu"})", R"(hidden_act "gelu" is not supported)"},
+      {R"({"hidden_act": "mish"})", R"(not "mish")"},
       {R"({"rope_scaling": {"type": "spiral"}})", R"(rope_scaling.type "spiral" is not supported)"},
       {R"({"rope_parameters": {"rope_type": "dynamic"}})", R"("dynamic" is not supported)"},
       {R"({"rope_scaling": {"factor": 2}})", "rope_scaling.rope_type is missing"},
       {R"({"rope_scaling": {"type": "linear"}})", "rope_scaling.factor is missing"},
       {R"({"rope_parameters": {"rope_theta": 0}})", "rope_theta must be greater than 0"},
-      {R"({"partial_rotary_factor": 0.5})", "partial_rotary_factor other than 1 is not supported"},
+      {R"({"partial_rotary_factor": 0.1})", "partial_rotary_factor must select an even number"},
       {R"({"hidden_size": null})", "config.json: hidden_size is missing"},
       {R"({"num_attention_heads": 0})", "num_attention_heads must be greater than 0"},
       {R"({"num_key_value_heads": 3})", "must be a divisor of num_attention_heads, not 3"},
       {R"({"head_dim": 33})", "head_dim must be a positive even number, not 33"},
       {R"({"head_dim": 2000000000})", "head_dim must be at most"},
+      {R"({"num_hidden_layers": 2000000000})", "num_hidden_layers must be at most"},
   };
   for (const auto& refusal : cases) {
     EXPECT_THAT(error_of([&] { patched("tiny-llama", refusal.first); }), HasSubstr(refusal.second));
   }
+}
+
+TEST(ModelConfig, RefusesByNameTheVariantsOfAFamilyThatItCannotRun) {
+  const std::vector<std::array<std::string, 3>> cases = {
+      {"tiny-chatglm", R"({"rmsnorm": false})", "rmsnorm must be true"},
+      {"tiny-chatglm", R"({"position_encoding_2d": true})", "position_encoding_2d must be false"},
+      {"tiny-gemma2", R"({"hidden_activation": "mish"})", R"(not "mish")"},
+      {"tiny-gemma2", R"({"layer_types": ["full_attention"]})", "an item for each layer"},
+      {"tiny-gemma2", R"({"layer_types": ["mamba", "mamba"]})", R"("mamba" is not supported)"},
+      {"tiny-gemma3", R"({"use_bidirectional_attention": true})", "attention is not supported"},
+      {"tiny-gemma3-vision", R"({"text_config": {"head_dim": 3}})", "text_config.head_dim must"},
+      {"tiny-gpt2", R"({"activation_function": "mish"})", R"(not "mish")"},
+      {"tiny-gpt2", R"({"n_head": 64})", "n_head must be such that"},
+      {"tiny-mixtral", R"({"num_experts_per_tok": 5})", "num_experts_per_tok must be at most 4"},
+      {"tiny-mistral", R"({"sliding_window": -1})", "sliding_window must be greater than 0"},
+      {"tiny-deepseek-v3", R"({"n_group": 5})", "n_group and topk_group do not fit"},
+      {"tiny-deepseek-v3", R"({"topk_method": "lottery"})", R"(not "lottery")"},
+      {"tiny-deepseek-v3", R"({"scoring_func": "relu"})", R"(not "relu")"},
+  };
+  for (const auto& refusal : cases) {
+    EXPECT_THAT(error_of([&] { patched(refusal[0], refusal[1]); }), HasSubstr(refusal[2]));
+  }
+}
+
+TEST(ModelConfig, MindsQuantizedWeightsOnlyIfTheyAreToBeRead) {
+  const char* fp8 = R"({"quantization_config": {"quant_method": "fp8"}})";
+  const auto folder = fixture_folder("tiny-deepseek-v3");
+  EXPECT_THAT(error_of([&] { read_model_config(folder, fp8); }), HasSubstr("(fp8)"));
+  EXPECT_EQ(read_model_config(folder, fp8, {.reads_weights = false}).experts, 12);
+}
+
+TEST(ModelConfig, CompletesTheFewKeysOfAPublishedGemma3) {
+  const TemporaryFolder folder;
+  folder.write("config.json", R"({"architectures": ["Gemma3ForConditionalGeneration"],
+      "text_config": {"hidden_size": 2560, "intermediate_size": 10240, "num_hidden_layers": 34,
+                      "sliding_window": 1024, "rope_scaling": {"rope_type": "linear", "factor": 8}}})");
+  const ModelConfig config = read_model_config(folder.path());
+  EXPECT_EQ(config.vocab_size, 262'208);
+  EXPECT_EQ(config.query_heads, 8);
+  EXPECT_EQ(config.kv_heads, 4);
+  EXPECT_EQ(config.max_length, 131'072);
+
+  const ModelConfig cut =
+      read_model_config(folder.path(), R"({"text_config": {"num_hidden_layers": 2}})");
+  EXPECT_EQ(cut.layers, 2);
+  EXPECT_EQ(cut.hidden_width, 2560);
 }
 
 TEST(ModelConfig, ExplainsAFolderThatHoldsNoModel) {
@@ -86,28 +135,27 @@ TEST(MaxLength, IsDerivedAsInVllm) {
   }
 }
 
-TEST(MaxLength, StopsAtAWindowThatIsInUse) {
+TEST(Window, IsSetOnlyIfALayerUsesIt) {
   const std::string mistral = fixture_folder("tiny-mistral");
-  EXPECT_EQ(read_model_config(mistral).max_length, 300);
+  EXPECT_EQ(read_model_config(mistral).sliding_window, 300);
+  EXPECT_EQ(read_model_config(mistral).max_length, 4096);
   EXPECT_FALSE(read_model_config(mistral, R"({"sliding_window": null})").sliding_window);
   EXPECT_EQ(patched("tiny-mistral", R"({"sliding_window": null})").sliding_window, 4096);
 
   for (const char* qwen : {"tiny-qwen2-outliers", "tiny-qwen3"}) {
-    const auto length_with = [&](const char* keys) {
-      return patched(qwen, fmt::format(R"({{"sliding_window": 64, {}}})", keys)).max_length;
+    const auto window_with = [&](const char* keys) {
+      return patched(qwen, fmt::format(R"({{"sliding_window": 64, {}}})", keys)).sliding_window;
     };
-    EXPECT_EQ(length_with(R"("layer_types": null, "max_window_layers": 1)"), 4096);
-    EXPECT_EQ(length_with(R"("use_sliding_window": true)"), 4096);
-    EXPECT_EQ(length_with(R"("use_sliding_window": true, "layer_types": null)"), 4096);
+    EXPECT_FALSE(window_with(R"("layer_types": null, "max_window_layers": 1)"));
+    EXPECT_FALSE(window_with(R"("use_sliding_window": true)"));
+    EXPECT_FALSE(window_with(R"("use_sliding_window": true, "layer_types": null)"));
     EXPECT_EQ(
-        length_with(R"("use_sliding_window": true, "layer_types": null, "max_window_layers": 1)"),
+        window_with(R"("use_sliding_window": true, "layer_types": null, "max_window_layers": 1)"),
         64);
-    EXPECT_EQ(length_with(R"("use_sliding_window": true, "layer_types": ["sliding_attention"])"),
-              64);
   }
 }
 
-TEST(MaxLength, MayPassTheTrainedLengthOnRequestButNeverTheWindow) {
+TEST(MaxLength, MayPassTheTrainedLengthOnRequestButNeverALearnedTable) {
   const ModelConfig llama = read_model_config(fixture_folder("tiny-llama"));
   EXPECT_EQ(choose_max_length(llama, {}, false), 4096);
   EXPECT_EQ(choose_max_length(llama, 4096, false), 4096);
@@ -115,10 +163,10 @@ TEST(MaxLength, MayPassTheTrainedLengthOnRequestButNeverTheWindow) {
   EXPECT_THAT(error_of([&] { choose_max_length(llama, 4097, false); }),
               HasSubstr("--max-model-len 4097 is more than the 4096"));
 
-  const ModelConfig mistral = read_model_config(fixture_folder("tiny-mistral"));
-  EXPECT_EQ(choose_max_length(mistral, 300, false), 300);
-  EXPECT_THAT(error_of([&] { choose_max_length(mistral, 301, true); }),
-              HasSubstr("sliding window of 300"));
+  const ModelConfig gpt2 = read_model_config(fixture_folder("tiny-gpt2"));
+  EXPECT_EQ(choose_max_length(gpt2, 1000, false), 1000);
+  EXPECT_THAT(error_of([&] { choose_max_length(gpt2, 1001, true); }),
+              HasSubstr("the 1000 positions that the model has learned"));
 }
 
 TEST(Overrides, ChangeOneRotarySettingAndKeepTheOtherInEitherSpelling) {

@@ -1,0 +1,60 @@
+#include "models/architectures.h"
+
+#include <utility>
+
+#include "models/families.h"
+
+namespace tokenmill {
+namespace {
+
+using ReadShape = DecoderShape (*)(const Config&);
+
+// Any decoder can embed or classify too, and is then saved as STEMModel or the like.
+Family decoder(std::string_view model_type, const std::string& stem, ReadShape read,
+               std::vector<std::string> generators = {}) {
+  if (generators.empty()) generators = {stem + "ForCausalLM"};
+  Family family{model_type, std::move(generators), [read](const ModelFiles& files) {
+                  DecoderShape shape = read(files.config);
+                  const bool bare = files.architecture.ends_with("2Model") ||
+                                    files.architecture.ends_with("4Model");
+                  shape.has_head =
+                      files.task.value_or(bare ? ModelTask::embed : ModelTask::generate) ==
+                      ModelTask::generate;
+                  Blueprint blueprint = decoder_blueprint(shape);
+                  if (!shape.has_head) blueprint.outline.task = ModelTask::embed;
+                  return blueprint;
+                }};
+  family.architectures.push_back(stem + "Model");
+  family.architectures.push_back(stem + "ForSequenceClassification");
+  return family;
+}
+
+}  // namespace
+
+const std::vector<Family>& families() {
+  static const std::vector<Family> all = {
+      decoder("chatglm", "ChatGLM", read_chatglm, {"ChatGLMForConditionalGeneration"}),
+      decoder("deepseek_v2", "DeepseekV2", read_deepseek_v2),
+      decoder("deepseek_v3", "DeepseekV3", read_deepseek_v3),
+      decoder("gemma2", "Gemma2", read_gemma2),
+      decoder("gemma3_text", "Gemma3Text", read_gemma3, {"Gemma3ForCausalLM"}),
+      decoder("gemma3", "Gemma3", read_gemma3_without_vision, {"Gemma3ForConditionalGeneration"}),
+      decoder("glm", "Glm", read_glm),
+      decoder("glm4", "Glm4", read_glm4),
+      decoder("gpt2", "GPT2", read_gpt2, {"GPT2LMHeadModel"}),
+      decoder("granite", "Granite", read_granite),
+      decoder("llama", "Llama", read_llama),
+      decoder("mistral", "Mistral", read_mistral),
+      decoder("mixtral", "Mixtral", read_mixtral),
+      decoder("phi3", "Phi3", read_phi3),
+      decoder("qwen2", "Qwen2", read_qwen2),
+      decoder("qwen2_moe", "Qwen2Moe", read_qwen2_moe),
+      decoder("qwen3", "Qwen3", read_qwen3),
+      decoder("qwen3_moe", "Qwen3Moe", read_qwen3_moe),
+      decoder("smollm3", "SmolLM3", read_smollm3),
+
+  };
+  return all;
+}
+
+}  // namespace tokenmill
