@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
 #include <numeric>
@@ -14,6 +15,20 @@
 namespace tokenmill {
 
 using Values = std::vector<float>;
+
+inline constexpr std::array kWeightFormats = {WeightFormat::f32, WeightFormat::f16,
+                                              WeightFormat::bf16, WeightFormat::int8,
+                                              WeightFormat::mxfp6};
+inline constexpr std::array kActivations = {
+    Activation::none,       Activation::silu, Activation::gelu, Activation::gelu_tanh,
+    Activation::quick_gelu, Activation::relu, Activation::tanh};
+
+// Back ends round weights alike, so all error comes from rounding the inputs: 2^-9 of each in
+// bfloat16, and in int8 1/254 of a block's largest. A gate multiplies two such results.
+inline double tolerance_of(WeightFormat format, bool allow_bf16_inputs = true) {
+  if (format >= WeightFormat::int8) return 0.03;
+  return format == WeightFormat::bf16 && allow_bf16_inputs ? 0.01 : 3e-6;
+}
 
 inline Values random_values(size_t count, int seed, float deviation = 1) {
   std::mt19937 random(seed);
@@ -50,12 +65,24 @@ inline bool same_bits(std::span<const float> a, std::span<const float> b) {
 
 inline constexpr const char* kReference = "reference";
 
+inline std::vector<std::string> every_backend() {
+  std::vector<std::string> names = supported_isas();
+  names.emplace_back(kReference);
+  return names;
+}
+
 // A back end with its threads: the reference, or a CPU instruction set with NaN in unused memory.
 struct BackendRig {
   explicit BackendRig(const std::string& name, int threads = 2, bool allow_bf16_inputs = true)
       : pool(threads),
         backend(name == kReference ? make_reference_backend()
                                    : make_cpu_backend(pool, {name, allow_bf16_inputs, true})) {}
+
+  std::unique_ptr<Activations> rows(const Values& values, int width) const {
+    auto result = backend->make_activations(std::ssize(values) / width, width);
+    backend->write(values, *result);
+    return result;
+  }
 
   Values read(Activations& from) const {
     const std::span<float> values = backend->read(from);

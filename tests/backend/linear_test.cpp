@@ -1,12 +1,8 @@
 #include "backend/backend_rig.h"
 #include "base/error.h"
-#include "base/rounding.h"
 
 namespace tokenmill {
 namespace {
-
-constexpr std::array kFormats = {WeightFormat::f32, WeightFormat::f16, WeightFormat::bf16,
-                                 WeightFormat::int8, WeightFormat::mxfp6};
 
 struct Problem {
   int width;
@@ -15,8 +11,10 @@ struct Problem {
   Values second_weights;
   Values bias;
   Values gains;
+  Values norm_bias;  // For a LayerNorm.
   bool gated = false;
-  bool adds = false;
+  Activation activation = Activation::none;
+  Write write;
 
   int rows() const { return std::ssize(inputs) / width; }
   int outputs() const {
@@ -28,77 +26,50 @@ Problem random_problem(int seed, int rows) {
   std::mt19937 random(seed);
   const int width = seed % 2 == 0 ? 32 * (1 + random() % 4) : 20 + random() % 100;
   const int half = 8 + random() % 40;
-  return {.width = width,
-          .inputs = random_values(rows * width, seed),
-          .first_weights = random_values(half * width, seed + 100, 0.1),
-          .second_weights = random_values(half * width, seed + 200, 0.1),
-          .bias = random_values(random() % 2 * 2 * half, seed + 300),
-          .gains = random_values(random() % 2 * width, seed + 400),
-          .gated = seed % 3 == 1,
-          .adds = seed % 3 == 2};
+  return {
+      .width = width,
+      .inputs = random_values(rows * width, seed),
+      .first_weights = random_values(half * width, seed + 100, 0.1),
+      .second_weights = random_values(half * width, seed + 200, 0.1),
+      .bias = random_values(random() % 2 * 2 * half, seed + 300),
+      .gains = random_values(random() % 2 * width, seed + 400),
+      .norm_bias = random_values(random() % 2 * width, seed + 500),
+      .gated = seed % 3 == 1,
+      .activation = kActivations[seed % kActivations.size()],
+      .write = {
+          .adds = seed % 4 == 2, .scale = 1.0F + seed % 2, .soft_cap = seed % 5 == 4 ? 3.0F : 0}};
 }
-
-// Starts a step whose tokens count up from zero, so that embedding copies a table's first rows.
-class CountingStep {
- public:
-  CountingStep(Backend& backend, int rows)
-      : backend_(backend),
-        plan_{.tokens = std::vector<TokenId>(rows),
-              .sequences = {{.row_count = rows}},
-              .page_tables = std::vector<PageId>(divide_up(rows, kPageTokenMultiple))},
-        cache_(backend.make_cache({.shape = {1, 1, 1, 32}}, 1, {rows, rows})) {
-    std::iota(plan_.tokens.begin(), plan_.tokens.end(), 0);
-    backend.begin_step(plan_, *cache_);
-  }
-
-  std::unique_ptr<Activations> embed(const Values& table, int width,
-                                     WeightFormat format = WeightFormat::f32) {
-    auto out = backend_.make_activations(std::ssize(plan_.tokens), width);
-    backend_.embed(*backend_.load_matrix({.parts = {matrix_of(table, width)}, .format = format}),
-                   *out);
-    return out;
-  }
-
- private:
-  Backend& backend_;
-  StepPlan plan_;
-  std::unique_ptr<KvCache> cache_;
-};
 
 Values solve(const BackendRig& rig, const Problem& problem, WeightFormat format) {
   Backend& backend = *rig.backend;
-  CountingStep step(backend, problem.rows());
-  const auto in = step.embed(problem.inputs, problem.width);
-  const auto out = step.embed(Values(problem.rows() * problem.outputs(), 0.25F), problem.outputs());
+  const auto in = rig.rows(problem.inputs, problem.width);
+  const auto out = rig.rows(Values(problem.rows() * problem.outputs(), 0.25F), problem.outputs());
   const auto gains = problem.gains.empty() ? nullptr : backend.load_vector(problem.gains);
+  const auto bias = problem.norm_bias.empty() ? nullptr : backend.load_vector(problem.norm_bias);
   const auto matrix =
       backend.load_matrix({.parts = {matrix_of(problem.first_weights, problem.width),
                                      matrix_of(problem.second_weights, problem.width)},
                            .bias = problem.bias,
                            .format = format,
                            .gated = problem.gated,
-                           .activation = problem.gated ? Activation::silu : Activation::none});
-  backend.linear(*in, {gains.get(), 1e-5F}, *matrix, problem.adds ? Write::add : Write::replace,
+                           .activation = problem.activation});
+  backend.linear(*in, {gains.get(), 1e-5F, bias != nullptr, bias.get()}, *matrix, problem.write,
                  *out);
   return rig.read(*out);
 }
 
 using Linear = EveryIsa;
 
-// Both sides round the weights alike, so all error comes from rounding the inputs: 2^-9 of each in
-// bfloat16, and in int8 1/254 of a block's largest. A gate multiplies two such results.
 TEST_P(Linear, MatchesTheReference) {
   const BackendRig reference(kReference);
   for (const bool allow_bf16_inputs : {false, true}) {
     const BackendRig rig(GetParam(), 2, allow_bf16_inputs);
-    for (const WeightFormat format : kFormats) {
-      const bool rounds_to_bf16 = format == WeightFormat::bf16 && allow_bf16_inputs;
-      const double tolerance = format >= WeightFormat::int8 ? 0.03 : rounds_to_bf16 ? 0.01 : 3e-6;
+    for (const WeightFormat format : kWeightFormats) {
       for (int seed = 0; seed < 14; ++seed) {
         const Problem problem = random_problem(seed, seed + 1);
         EXPECT_LT(worst_row_error(solve(rig, problem, format), solve(reference, problem, format),
                                   problem.outputs()),
-                  tolerance)
+                  tolerance_of(format, allow_bf16_inputs))
             << name_of(format) << ", seed " << seed;
       }
     }
@@ -108,7 +79,7 @@ TEST_P(Linear, MatchesTheReference) {
 TEST_P(Linear, RowsDoNotDependOnTheBatchOrTheThreads) {
   const BackendRig one_thread(GetParam(), 1);
   const BackendRig three_threads(GetParam(), 3);
-  for (const WeightFormat format : kFormats) {
+  for (const WeightFormat format : kWeightFormats) {
     for (int seed = 0; seed < 3; ++seed) {
       const Problem whole = random_problem(seed, 40);
       const Values wanted = solve(three_threads, whole, format);
@@ -151,7 +122,7 @@ TEST_P(Linear, ExtremeCodesDoNotSaturate) {
 
 TEST_P(Linear, ABrokenRowSpoilsOnlyItself) {
   const BackendRig rig(GetParam());
-  for (const WeightFormat format : kFormats) {
+  for (const WeightFormat format : kWeightFormats) {
     Problem problem = random_problem(0, 3);
     const Values clean = solve(rig, problem, format);
     problem.inputs[problem.width - 1] = NAN;
@@ -178,15 +149,40 @@ TEST_P(Linear, ScalesFarFromOneStayExact) {
   EXPECT_THROW(solve(rig, broken, WeightFormat::mxfp6), Error);
 }
 
+Values unpacked(const BackendRig& rig, const FloatMatrix& table, WeightFormat format) {
+  std::vector<int32_t> ids(table.rows);
+  std::iota(ids.begin(), ids.end(), 0);
+  const auto out = rig.backend->make_activations(table.rows, table.columns);
+  rig.backend->look_up(*rig.backend->load_matrix({.parts = {table}, .format = format}), ids,
+                       Write::replace, *out);
+  return rig.read(*out);
+}
+
 TEST_P(Linear, PackingLosesNothingBeyondTheFormat) {
   const Values table = random_values(70 * 90, 1);
-  const auto embedded = [&](const BackendRig& rig, WeightFormat format) {
-    return rig.read(*CountingStep(*rig.backend, 70).embed(table, 90, format));
-  };
-  for (const WeightFormat format : kFormats) {
-    EXPECT_EQ(embedded(BackendRig(GetParam()), format), embedded(BackendRig(kReference), format))
+  for (const WeightFormat format : kWeightFormats) {
+    EXPECT_EQ(unpacked(BackendRig(GetParam()), matrix_of(table, 90), format),
+              unpacked(BackendRig(kReference), matrix_of(table, 90), format))
         << name_of(format);
   }
+}
+
+TEST_P(Linear, PacksSlicedAndTransposedViews) {
+  const BackendRig rig(GetParam());
+  const Values values = {1, 2, 3, 4, 5, 6, 7, 8, 9};
+  const FloatMatrix corner = matrix_of(values, 3).slice(1, 2).transposed().slice(1, 2);
+  EXPECT_EQ(unpacked(rig, corner, WeightFormat::f32), (Values{5, 8, 6, 9}));
+  EXPECT_EQ(unpacked(rig, corner.transposed(), WeightFormat::f32), (Values{5, 6, 8, 9}));
+}
+
+TEST_P(Linear, FloatInputsAreNotRounded) {
+  const BackendRig rig(GetParam());
+  const Values one = {1};
+  const auto matrix = rig.backend->load_matrix(
+      {.parts = {matrix_of(one, 1)}, .format = WeightFormat::bf16, .float_inputs = true});
+  const auto out = rig.backend->make_activations(1, 1);
+  rig.backend->linear(*rig.rows({1.0001F}, 1), Norm{}, *matrix, Write::replace, *out);
+  EXPECT_EQ(rig.read(*out), Values{1.0001F});
 }
 
 INSTANTIATE_TEST_SUITE_P(Cpu, Linear, testing::ValuesIn(supported_isas()), isa_name);
