@@ -15,8 +15,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from comparison.trial import RunningServer, serving
 from sentence_transformers import SentenceTransformer
+
+from comparison.trial import RunningServer, serving
 
 ROOT = Path(__file__).resolve().parent.parent
 PEER = "sentence-transformers"

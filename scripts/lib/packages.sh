@@ -21,7 +21,7 @@ serving_packages=(
 
 checking_packages=(
   clang-format-19
-  clang-tidy-19
+  clang-tidy-22
   curl
   libcli11-dev
   libgmock-dev
