@@ -24,9 +24,10 @@ class AdapterRegistry {
   // Loads those of --lora-modules. Throws Error. `engine` must outlive this.
   AdapterRegistry(const Options& options, EngineLoop& engine);
 
-  // In the order of their loading. Neither waits for a load.
+  // In the order of their loading. None of these waits for a load.
   std::vector<NamedAdapter> list() const;
   std::optional<NamedAdapter> find(const std::string& name) const;
+  std::vector<std::string> names_of(const std::vector<AdapterId>& ids) const;
 
   // Waits for any download, and for the engine. With `replaces`, it may take the place of one with
   // that name, whose requests run on. Throws InvalidRequest or EngineUnavailable.
@@ -37,7 +38,8 @@ class AdapterRegistry {
   bool unload(const std::string& name, std::function<void()> on_freed);
 
  private:
-  void check_name(const std::string& name, bool replaces) const;
+  void check_request(const FrontendOptions::LoraModule& module, bool replaces) const;
+  AdapterId read(const FrontendOptions::LoraModule& module);
 
   EngineLoop& engine_;
   bool enabled_;

@@ -19,13 +19,20 @@ Admission::Ticket Admission::admit(size_t bytes) {
 
 Admission::Ticket Admission::extend() { return issue(0, std::unique_lock(mutex_)); }
 
+int64_t Admission::extensions() const {
+  const std::lock_guard lock(mutex_);
+  return extensions_;
+}
+
 Admission::Ticket Admission::issue(size_t bytes, std::unique_lock<std::mutex> lock) {
   bytes_ += bytes;
   ++tickets_;
+  if (bytes == 0) ++extensions_;
   lock.unlock();
   return {this, [bytes](Admission* admission) {
             const std::lock_guard relock(admission->mutex_);
             admission->bytes_ -= bytes;
+            if (bytes == 0) --admission->extensions_;
             if (--admission->tickets_ == 0) admission->idle_.notify_all();
           }};
 }

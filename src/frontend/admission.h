@@ -3,6 +3,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <mutex>
 
@@ -22,6 +23,8 @@ class Admission {
 
   // For further work on a request that was admitted.
   Ticket extend();
+  // How many such tickets are held.
+  int64_t extensions() const;
 
   void close();
   bool is_open() const;
@@ -38,6 +41,7 @@ class Admission {
   size_t max_bytes_;
   size_t bytes_ = 0;
   size_t tickets_ = 0;
+  int64_t extensions_ = 0;
   bool open_ = true;
 };
 

@@ -33,7 +33,8 @@ ChoiceDecoder::ChoiceDecoder(const Tokenizer& tokenizer, const GenerationRequest
     : tokenizer_(tokenizer),
       request_(request),
       prompt_(request.prompts[index / request.choices_per_prompt]),
-      detokenizer_(tokenizer, prompt_.tokens, request.text.skip_special_tokens),
+      detokenizer_(tokenizer, prompt_.tokens, request.text.skip_special_tokens,
+                   request.text.kept_special_tokens),
       stop_matcher_(request.text.stop, request.text.include_stop_str_in_output),
       pending_{.index = index,
                .is_first = true,
@@ -42,6 +43,7 @@ ChoiceDecoder::ChoiceDecoder(const Tokenizer& tokenizer, const GenerationRequest
 void ChoiceDecoder::add(const RequestUpdate& update) {
   if (!std::exchange(started_, true)) add_prompt(update);
   for (size_t i = 0; i < update.tokens.size() && !stop_matcher_.matched(); ++i) {
+    if (i < update.likelihoods.size()) likelihood_ += update.likelihoods[i];
     add_token(update.tokens[i], i < update.logprobs.size() ? &update.logprobs[i] : nullptr,
               i + 1 == update.tokens.size() ? update.finish_reason : std::nullopt);
   }

@@ -24,6 +24,9 @@ class ChoiceDecoder {
   const ChoiceDelta& pending() const { return pending_; }
   ChoiceDelta take_pending();
 
+  // The logprob of the tokens so far, if the engine reports likelihoods.
+  double likelihood() const { return likelihood_; }
+
  private:
   void add_prompt(const RequestUpdate& update);
   void add_token(TokenId token, const PositionLogprobs* logprobs,
@@ -39,6 +42,7 @@ class ChoiceDecoder {
   StopMatcher stop_matcher_;
   ChoiceDelta pending_;
   size_t characters_ = 0;  // decoded so far, held back or not
+  double likelihood_ = 0;
   bool started_ = false;
   bool finished_ = false;
 };

@@ -97,6 +97,8 @@ std::optional<GrammarSpec> read_constraint(const Field& body, const FrontendOpti
   outputs["whitespace_pattern"].read_into(found->whitespace_pattern);
   found->disable_any_whitespace =
       outputs["disable_any_whitespace"].value_or(options.disable_any_whitespace);
+  found->disable_additional_properties =
+      outputs["disable_additional_properties"].value_or(options.disable_additional_properties);
   return found;
 }
 

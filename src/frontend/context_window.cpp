@@ -14,6 +14,9 @@ void truncate_prompt(Prompt& prompt, int tokens, std::optional<int> max_tokens, 
   }
   if (tokens == -1) tokens = std::max(1, max_model_len - std::max(0, max_tokens.value_or(1)));
   if (std::ssize(prompt.tokens) <= tokens) return;
+  if (!prompt.images.empty()) {
+    throw InvalidRequest("truncate_prompt_tokens", "A prompt with images cannot be truncated.");
+  }
   prompt.tokens.erase(prompt.tokens.begin(), prompt.tokens.end() - tokens);
   prompt.text.reset();
 }

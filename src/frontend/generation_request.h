@@ -57,7 +57,7 @@ struct GenerationRequest {
   std::string cache_salt;
   FieldNames fields;
 
-  // The sequences that are generated for each prompt: its candidates or beams.
+  // The most sequences that run for each prompt: its candidates or beams.
   int width() const { return std::max(choices_per_prompt, best_of.value_or(1)); }
 };
 

@@ -1,6 +1,6 @@
 #include "frontend/metrics.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <prometheus/counter.h>
 #include <prometheus/gauge.h>
 #include <prometheus/histogram.h>
@@ -173,6 +173,8 @@ struct Metrics::Instruments {
   Histogram& max_tokens = length("request_params_max_tokens", "The max_tokens field.");
   Histogram& choices = registry.histogram("request_params_n", "The n field.", count_buckets(20));
 
+  Counter& full_queue = registry.counter("admission_rejections", "Requests that were turned away.",
+                                         {{"reason", "queue_full"}});
   std::map<FinishReason, Counter*> finished = {};
 
   Histogram& time(const char* name, const char* help) {
@@ -235,9 +237,20 @@ void Metrics::record_request(int choices, int64_t longest_choice) {
   instruments_->longest_choice.Observe(static_cast<double>(longest_choice));
 }
 
+void Metrics::record_full_queue() { instruments_->full_queue.Increment(); }
+
 std::string Metrics::render(const EngineStatistics& statistics) const {
   return render_engine(instruments_->registry.labels(), statistics) +
          instruments_->registry.render();
+}
+
+std::string render_adapter_metrics(int max_loras, const std::vector<std::string>& running,
+                                   const std::vector<std::string>& waiting) {
+  ModelRegistry registry({{"max_lora", std::to_string(max_loras)},
+                          {"running_lora_adapters", fmt::to_string(fmt::join(running, ","))},
+                          {"waiting_lora_adapters", fmt::to_string(fmt::join(waiting, ","))}});
+  registry.gauge("lora_requests_info", "The adapters in use, in its labels.").SetToCurrentTime();
+  return registry.render();
 }
 
 }  // namespace tokenmill

@@ -8,9 +8,10 @@
 namespace tokenmill {
 namespace {
 
-// Stops are matched on every token.
+// Stops and bad words are matched on every token.
 constexpr size_t kMaxStops = 256;
-constexpr size_t kMaxStopBytes = 1024;
+constexpr size_t kMaxBadWords = 4096;
+constexpr size_t kMaxPhraseBytes = 1024;
 constexpr size_t kMaxSaltBytes = 1024;
 constexpr int64_t kMaxCopiedBytes = int64_t{32} << 20;
 
@@ -18,21 +19,23 @@ constexpr int64_t kMaxCopiedBytes = int64_t{32} << 20;
 constexpr double kMaxLogprobs = 4e6;
 
 int64_t count_sequences(const GenerationRequest& request) {
-  return std::ssize(request.prompts) * request.choices_per_prompt;
+  return std::ssize(request.prompts) * request.width();
 }
 
-void check_stops(const std::vector<std::string>& stops, int64_t sequences) {
-  if (stops.size() > kMaxStops) {
-    throw InvalidRequest("stop", "'stop' may hold at most {} strings.", kMaxStops);
+void check_phrases(const std::vector<std::string>& phrases, size_t most, int64_t sequences,
+                   const char* field) {
+  if (phrases.size() > most) {
+    throw InvalidRequest(field, "'{}' may hold at most {} strings.", field, most);
   }
   size_t bytes = 0;
-  for (const std::string& stop : stops) {
-    if (stop.empty() || stop.size() > kMaxStopBytes) {
-      throw InvalidRequest("stop", "A 'stop' string must have from 1 to {} bytes.", kMaxStopBytes);
+  for (const std::string& phrase : phrases) {
+    if (phrase.empty() || phrase.size() > kMaxPhraseBytes) {
+      throw InvalidRequest(field, "A '{}' string must have from 1 to {} bytes.", field,
+                           kMaxPhraseBytes);
     }
-    bytes += stop.size();
+    bytes += phrase.size();
   }
-  check_copies(bytes, sequences, "stop");
+  check_copies(bytes, sequences, field);
 }
 
 }  // namespace
@@ -50,7 +53,8 @@ void check_setting_sizes(const GenerationRequest& request) {
     throw InvalidRequest("cache_salt", "'cache_salt' may have at most {} bytes.", kMaxSaltBytes);
   }
   const int64_t sequences = count_sequences(request);
-  check_stops(request.text.stop, sequences);
+  check_phrases(request.text.stop, kMaxStops, sequences, "stop");
+  check_phrases(request.bad_words, kMaxBadWords, sequences, "bad_words");
   const auto check_list = [sequences](const auto& list, const char* field) {
     check_copies(std::span(list).size_bytes(), sequences, field);
   };
@@ -65,7 +69,7 @@ void check_logprob_count(const GenerationRequest& request, int64_t most_tokens, 
   if (count_sequences(request) == 1) return;
   const auto count = [&](int64_t tokens, std::optional<int> top) {
     const double per_token = top ? 1 + (top == kAllLogprobs ? vocab_size : *top) : 0;
-    return per_token * static_cast<double>(tokens) * request.choices_per_prompt;
+    return per_token * static_cast<double>(tokens) * request.width();
   };
   int64_t prompt_tokens = 0;
   for (const Prompt& prompt : request.prompts) prompt_tokens += std::ssize(prompt.tokens);

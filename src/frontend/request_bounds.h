@@ -12,7 +12,7 @@ namespace tokenmill {
 // For `bytes` of `field` that each of a request's sequences gets a copy of.
 void check_copies(size_t bytes, int64_t sequences, const std::string& field);
 
-// The stops, the salt and the lists of token ids.
+// The stops, the bad words, the salt and the lists of token ids.
 void check_setting_sizes(const GenerationRequest& request);
 
 // `most_tokens` is what one choice of each prompt may generate, added up.

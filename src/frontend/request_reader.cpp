@@ -23,8 +23,12 @@ bool has_content(const Field& field) {
 // Ignoring any of these would quietly give a different answer from the one asked for.
 void refuse_unsupported(const Field& body) {
   for (const char* name :
-       {"suffix", "logits_processors", "prompt_embeds", "audio", "kv_transfer_params"}) {
+       {"suffix", "logits_processors", "prompt_embeds", "functions", "audio", "kv_transfer_params",
+        "logprob_token_ids", "repetition_detection", "mm_processor_kwargs"}) {
     refuse_if(has_content(body[name]), body[name]);
+  }
+  for (const char* name : {"web_search_options", "thinking_token_budget"}) {
+    refuse_if(static_cast<bool>(body[name]), body[name]);
   }
   for (const std::string& modality : body["modalities"].value_or<std::vector<std::string>>({})) {
     refuse_if(modality != "text", body["modalities"], " beyond 'text'");
@@ -79,6 +83,7 @@ void read_text_options(const Field& body, TextOptions& text) {
 }  // namespace
 
 GenerationRequest read_generation_request(const ServedModel& model, const Field& body) {
+  model.require_generator();
   refuse_unsupported(body);
   GenerationRequest request{.model = model.reply_name(body["model"].value_or<std::string>("")),
                             .sampling = model.default_sampling(),

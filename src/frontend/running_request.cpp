@@ -1,6 +1,9 @@
 #include "frontend/running_request.h"
 
 #include <algorithm>
+#include <cmath>
+#include <functional>
+#include <iterator>
 
 #include "base/log.h"
 
@@ -19,19 +22,10 @@ RunningRequest::RunningRequest(Context context, Admission::Ticket ticket, Genera
       request_(std::move(request)),
       sink_(std::move(sink)) {}
 
-void RunningRequest::start(std::vector<Request> choices) {
-  choices_.reserve(choices.size());
+void RunningRequest::start(std::vector<Request> planned) {
+  groups_.reserve(planned.size());
   try {
-    for (Request& choice : choices) {
-      const int index = static_cast<int>(choices_.size());
-      ChoiceDecoder decoder(context_.tokenizer, request_, index);
-      const int max_tokens = choice.sampling.max_tokens.value_or(0);
-      const RequestId id = context_.engine.submit(
-          std::move(choice), [self = shared_from_this(), index](RequestUpdate&& update) {
-            self->receive(index, std::move(update));
-          });
-      choices_.push_back({.decoder = std::move(decoder), .max_tokens = max_tokens, .id = id});
-    }
+    for (Request& one : planned) submit(std::move(one));
     sink_->on_start(request_);
   } catch (...) {
     abort();
@@ -43,13 +37,30 @@ void RunningRequest::start(std::vector<Request> choices) {
 }
 
 void RunningRequest::abort() {
-  for (const Choice& choice : choices_) context_.engine.abort(choice.id);
+  for (const Group& group : groups_) context_.engine.abort(group.id);
 }
 
-void RunningRequest::receive(int index, RequestUpdate update) {
+void RunningRequest::submit(Request planned) {
+  const int prompt = static_cast<int>(groups_.size());
+  const int shown = request_.choices_per_prompt;
+  Group group{.max_tokens = planned.sampling.max_tokens.value_or(0)};
+  group.choices.reserve(planned.choices);
+  for (int i = 0; i < planned.choices; ++i) {
+    // Candidates get their true index once they are ranked.
+    const int index = prompt * shown + (planned.choices > shown ? 0 : i);
+    group.choices.push_back({ChoiceDecoder(context_.tokenizer, request_, index)});
+  }
+  group.id = context_.engine.submit(std::move(planned),
+                                    [self = shared_from_this(), prompt](RequestUpdate&& update) {
+                                      self->receive(prompt, std::move(update));
+                                    });
+  groups_.push_back(std::move(group));
+}
+
+void RunningRequest::receive(int prompt, RequestUpdate update) {
   const bool is_awaited = request_.stream || !request_.text.stop.empty() || update.finish_reason;
   std::unique_lock lock(mutex_);
-  inbox_.emplace_back(index, std::move(update));
+  inbox_.emplace_back(prompt, std::move(update));
   if (has_worker_ || (!is_awaited && inbox_.size() < kQuietBatch)) return;
   has_worker_ = true;
   lock.unlock();
@@ -75,24 +86,36 @@ void RunningRequest::work() {
 void RunningRequest::process(const Inbox& updates) {
   std::vector<ChoiceDelta> deltas;
   std::optional<std::string> failure;
-  for (const auto& [index, update] : updates) {
-    Choice& choice = choices_[index];
-    if (choice.decoder.finished()) continue;  // the engine ran on past a stop string
+  for (const auto& [prompt, update] : updates) {
+    Group& group = groups_[prompt];
+    // The engine may have run on past a stop string.
+    if (group.choices[update.choice].decoder.finished()) continue;
     if (update.finish_reason == FinishReason::error) {
       failure = update.error;
       break;
     }
-    record_latency(choice, update);
-    choice.decoder.add(update);
-    if (choice.decoder.finished()) finish_choice(index, update);
-    if (is_due(choice.decoder.pending())) deltas.push_back(choice.decoder.take_pending());
+    advance(group, update, deltas);
   }
+  for (const ChoiceDelta& delta : deltas) count_usage(delta);
   if (!deltas.empty()) sink_->on_deltas(std::move(deltas));
   if (failure) return fail(*failure);
-  if (finished_choices_ < choices_.size()) return;
+  if (finished_groups_ < groups_.size()) return;
   context_.metrics.record_request(request_.choices_per_prompt, longest_choice_);
   sink_->on_finish(usage_);
   sink_.reset();
+}
+
+void RunningRequest::advance(Group& group, const RequestUpdate& update,
+                             std::vector<ChoiceDelta>& deltas) {
+  Choice& choice = group.choices[update.choice];
+  record_latency(choice, update);
+  choice.decoder.add(update);
+  if (choice.decoder.finished()) finish_choice(group, update);
+  if (std::ssize(group.choices) == request_.choices_per_prompt) {
+    if (is_due(choice.decoder.pending())) deltas.push_back(choice.decoder.take_pending());
+  } else if (group.finished_choices == group.choices.size()) {
+    std::ranges::move(take_best(group), std::back_inserter(deltas));
+  }
 }
 
 void RunningRequest::record_latency(Choice& choice, const RequestUpdate& update) {
@@ -106,18 +129,39 @@ void RunningRequest::record_latency(Choice& choice, const RequestUpdate& update)
   choice.last_token = now;
 }
 
-void RunningRequest::finish_choice(int index, const RequestUpdate& update) {
-  const Choice& choice = choices_[index];
-  if (!update.finish_reason) context_.engine.abort(choice.id);
-  const ChoiceDelta& last = choice.decoder.pending();
-  context_.metrics.record_choice(*last.finish_reason, last.usage, choice.max_tokens,
+void RunningRequest::finish_choice(Group& group, const RequestUpdate& update) {
+  if (!update.finish_reason) context_.engine.abort(group.id, update.choice);
+  const ChoiceDelta& last = group.choices[update.choice].decoder.pending();
+  context_.metrics.record_choice(*last.finish_reason, last.usage, group.max_tokens,
                                  request_.arrival, update.timings);
-  ++finished_choices_;
-  longest_choice_ = std::max(longest_choice_, last.usage.completion_tokens);
-  usage_.completion_tokens += last.usage.completion_tokens;
-  if (index % request_.choices_per_prompt == 0) {  // a prompt counts once
-    usage_.prompt_tokens += last.usage.prompt_tokens;
-    usage_.cached_tokens += last.usage.cached_tokens;
+  if (++group.finished_choices == group.choices.size()) ++finished_groups_;
+}
+
+// The best have the highest logprob per token, as with OpenAI, unless length_penalty says
+// otherwise.
+std::vector<ChoiceDelta> RunningRequest::take_best(Group& group) const {
+  std::vector<ChoiceDecoder*> ranked;
+  ranked.reserve(group.choices.size());
+  for (Choice& choice : group.choices) ranked.push_back(&choice.decoder);
+  std::ranges::stable_sort(ranked, std::greater(), [this](const ChoiceDecoder* decoder) {
+    const int64_t length = std::max<int64_t>(1, decoder->pending().usage.completion_tokens);
+    return decoder->likelihood() / std::pow(static_cast<double>(length), request_.length_penalty);
+  });
+  std::vector<ChoiceDelta> best;
+  for (int i = 0; i < request_.choices_per_prompt; ++i) {
+    best.push_back(ranked[i]->take_pending());
+    best.back().index += i;
+  }
+  return best;
+}
+
+void RunningRequest::count_usage(const ChoiceDelta& delta) {
+  if (!delta.finish_reason) return;
+  longest_choice_ = std::max(longest_choice_, delta.usage.completion_tokens);
+  usage_.completion_tokens += delta.usage.completion_tokens;
+  if (delta.index % request_.choices_per_prompt == 0) {  // a prompt counts once
+    usage_.prompt_tokens += delta.usage.prompt_tokens;
+    usage_.cached_tokens += delta.usage.cached_tokens;
   }
 }
 

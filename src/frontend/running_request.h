@@ -31,26 +31,36 @@ class RunningRequest : public std::enable_shared_from_this<RunningRequest> {
   RunningRequest(Context context, Admission::Ticket ticket, GenerationRequest request,
                  std::unique_ptr<GenerationSink> sink);
 
-  // Submits every choice, or none and throws what the engine threw.
-  void start(std::vector<Request> choices);
+  // Submits a request for each prompt, or none and throws what the engine threw.
+  void start(std::vector<Request> planned);
 
   void abort();
 
  private:
   struct Choice {
     ChoiceDecoder decoder;
-    int max_tokens = 0;
-    RequestId id = 0;
     std::optional<EngineClock::time_point> last_token;
   };
 
-  using Inbox = std::vector<std::pair<int, RequestUpdate>>;  // by choice
+  // What comes of one prompt. With best_of, it has more choices than the client gets.
+  struct Group {
+    RequestId id = 0;
+    int max_tokens = 0;
+    std::vector<Choice> choices;
+    size_t finished_choices = 0;
+  };
 
-  void receive(int index, RequestUpdate update);
+  using Inbox = std::vector<std::pair<int, RequestUpdate>>;  // by prompt
+
+  void submit(Request planned);
+  void receive(int prompt, RequestUpdate update);
   void work();
   void process(const Inbox& updates);
+  void advance(Group& group, const RequestUpdate& update, std::vector<ChoiceDelta>& deltas);
   void record_latency(Choice& choice, const RequestUpdate& update);
-  void finish_choice(int index, const RequestUpdate& update);
+  void finish_choice(Group& group, const RequestUpdate& update);
+  std::vector<ChoiceDelta> take_best(Group& group) const;
+  void count_usage(const ChoiceDelta& delta);
   bool is_due(const ChoiceDelta& delta) const;
   void fail(const std::string& message);
 
@@ -58,8 +68,8 @@ class RunningRequest : public std::enable_shared_from_this<RunningRequest> {
   Admission::Ticket ticket_;
   GenerationRequest request_;
   std::unique_ptr<GenerationSink> sink_;  // null once it has had its last call
-  std::vector<Choice> choices_;
-  size_t finished_choices_ = 0;
+  std::vector<Group> groups_;
+  size_t finished_groups_ = 0;
   int64_t longest_choice_ = 0;
   Usage usage_;
 

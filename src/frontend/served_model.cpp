@@ -6,8 +6,6 @@
 #include <utility>
 
 #include "base/log.h"
-#include "frontend/context_window.h"
-#include "frontend/request_bounds.h"
 #include "frontend/running_request.h"
 #include "frontend/statistics_log.h"
 
@@ -24,33 +22,29 @@ constexpr size_t kLeastTextLimit = size_t{2} << 20;
 constexpr size_t kTextBytesPerToken = 16;
 constexpr size_t kLargeRequestBytes = size_t{256} << 10;
 
+template <class Action>
+auto counting_rejections(Metrics& metrics, const Action& action) {
+  try {
+    return action();
+  } catch (const QueueFull&) {
+    metrics.record_full_queue();
+    throw;
+  }
+}
+
 FrontendOptions with_a_name(FrontendOptions options, const std::string& source) {
   if (options.served_model_names.empty()) options.served_model_names = {source};
   return options;
 }
 
-void remove_repeats(std::vector<TokenId>& tokens) {
-  std::ranges::sort(tokens);
-  tokens.erase(std::unique(tokens.begin(), tokens.end()), tokens.end());
-}
-
-// The engine blames its own fields, which the client may know by other names.
-[[noreturn]] void rethrow_renamed(const InvalidRequest& error, const FieldNames& names) {
-  std::string field = error.field();
-  if (field == "prompt") field = names.prompt;
-  if (field == "max_tokens") field = names.max_tokens;
-  if (field == "logprobs") field = names.logprobs;
-  throw InvalidRequest(field, "{}", error.what());
-}
-
-void log_request(const GenerationRequest& request, const std::vector<Request>& choices,
+void log_request(const GenerationRequest& request, const std::vector<Request>& planned,
                  int max_characters) {
-  for (size_t i = 0; i < choices.size(); i += request.choices_per_prompt) {
-    const SamplingParams& sampling = choices[i].sampling;
+  for (const Request& one : planned) {
+    const SamplingParams& sampling = one.sampling;
     log::info(
         "Received request {}: prompt_tokens={}, n={}, max_tokens={}, temperature={}, top_p={}, "
         "top_k={}, stream={}",
-        request.id, choices[i].prompt.size(), request.choices_per_prompt, *sampling.max_tokens,
+        request.id, one.prompt.size(), request.choices_per_prompt, *sampling.max_tokens,
         sampling.temperature, sampling.top_p, sampling.top_k, request.stream);
   }
   for (const Prompt& prompt : request.prompts) {
@@ -67,9 +61,12 @@ ServedModel::ServedModel(const Options& options, Prompter prompter, GenerationDe
       source_(options.source.model),
       stream_buffer_bytes_(options.server.stream_buffer_bytes),
       max_sequences_(options.engine.max_num_queued_reqs),
+      max_loras_(options.engine.enable_lora ? std::optional(options.engine.max_loras)
+                                            : std::nullopt),
       prompter_(std::move(prompter)),
       defaults_(std::move(defaults)),
       engine_(engine),
+      planner_(prompter_.tokenizer(), defaults_, engine),
       adapters_(options, engine),
       metrics_(names().front(), engine.config()),
       admission_(kMaxUnreadBytes),
@@ -91,8 +88,19 @@ std::string ServedModel::reply_name(const std::string& name) const {
   return name.empty() || std::ranges::count(names(), name) > 0 ? names().front() : name;
 }
 
+std::string ServedModel::render_metrics() const {
+  const EngineStatistics statistics = engine_.statistics();
+  std::string text = metrics_.render(statistics);
+  if (max_loras_) {
+    text += render_adapter_metrics(*max_loras_, adapters_.names_of(statistics.running_adapters),
+                                   adapters_.names_of(statistics.waiting_adapters));
+  }
+  return text;
+}
+
 void ServedModel::prepare(size_t bytes, std::function<void()> task) {
-  input_workers_.post([ticket = admission_.admit(bytes), bytes, task = std::move(task)] {
+  auto admitted = counting_rejections(metrics_, [&] { return admission_.admit(bytes); });
+  input_workers_.post([ticket = std::move(admitted), bytes, task = std::move(task)] {
     task();
     if (bytes >= kLargeRequestBytes) malloc_trim(0);  // or the process stays that large
   });
@@ -116,15 +124,23 @@ void ServedModel::check_sequence_count(int64_t sequences, const std::string& fie
       sequences, max_sequences_);
 }
 
+void ServedModel::require_generator() const {
+  if (!config().pooling) return;
+  throw InvalidRequest("model", "The model `{}` does not generate text: it is a pooling model.",
+                       names().front());
+}
+
 ServedModel::Cancel ServedModel::generate(GenerationRequest request,
                                           std::unique_ptr<GenerationSink> sink) {
-  check_shape(request);
-  add_end_tokens(request.sampling);
-  if (request.sampling.allowed_token_ids) remove_repeats(*request.sampling.allowed_token_ids);
-  check_setting_sizes(request);
-  std::vector<Request> choices = plan_choices(request);
+  require_generator();
+  const int width = request.width();
+  const char* many = width > request.choices_per_prompt ? "best_of" : "n";
+  check_sequence_count(std::ssize(request.prompts) * width,
+                       width > 1 ? many : request.fields.prompt);
+  request.model = reply_name(request.model);
+  std::vector<Request> planned = planner_.plan(request, adapter_for(request.model));
   if (options_.enable_log_requests) {
-    log_request(request, choices, options_.max_log_len.value_or(INT32_MAX));
+    log_request(request, planned, options_.max_log_len.value_or(INT32_MAX));
   }
 
   const RunningRequest::Context context{.engine = engine_,
@@ -135,7 +151,7 @@ ServedModel::Cancel ServedModel::generate(GenerationRequest request,
                                         .stream_buffer_bytes = stream_buffer_bytes_};
   const auto generation = std::make_shared<RunningRequest>(context, admission_.extend(),
                                                            std::move(request), std::move(sink));
-  generation->start(std::move(choices));
+  counting_rejections(metrics_, [&] { generation->start(std::move(planned)); });
   return [weak = std::weak_ptr(generation)] {
     if (const auto running = weak.lock()) running->abort();
   };
@@ -149,63 +165,10 @@ void ServedModel::drain(std::chrono::milliseconds timeout) {
   admission_.wait_until_idle(kAbortTime);
 }
 
-void ServedModel::check_shape(const GenerationRequest& request) const {
-  const FieldNames& fields = request.fields;
-  const auto is_empty = [](const Prompt& prompt) { return prompt.tokens.empty(); };
-  if (request.prompts.empty() || std::ranges::any_of(request.prompts, is_empty)) {
-    throw InvalidRequest(fields.prompt, "'{}' must not be empty.", fields.prompt);
-  }
-  const int choices = request.choices_per_prompt;
-  if (choices < 1) throw InvalidRequest("n", "'n' must be at least 1, got {}.", choices);
-  if (choices > 1 && request.sampling.is_greedy()) {
-    throw InvalidRequest("n", "'n' must be 1 when 'temperature' is 0, got {}.", choices);
-  }
-  check_sequence_count(std::ssize(request.prompts) * choices, choices > 1 ? "n" : fields.prompt);
-  const int least = request.text.echo ? 0 : 1;
-  if (request.sampling.max_tokens.value_or(least) < least) {
-    throw InvalidRequest(fields.max_tokens, "'{}' must be at least {}, got {}.", fields.max_tokens,
-                         least, *request.sampling.max_tokens);
-  }
-}
-
-void ServedModel::add_end_tokens(SamplingParams& sampling) const {
-  const auto in_vocabulary = [this](TokenId token) {
-    return token >= 0 && token < config().vocab_size;
-  };
-  const std::optional<TokenId> eos = prompter_.tokenizer().eos_token();
-  if (eos && in_vocabulary(*eos)) sampling.eos_token_id = eos;
-  for (const TokenId token : defaults_.eos_token_ids) {
-    if (!sampling.ignore_eos && token != eos && in_vocabulary(token)) {
-      sampling.stop_token_ids.push_back(token);
-    }
-  }
-  remove_repeats(sampling.stop_token_ids);
-}
-
-// Every prompt is checked before the first is submitted.
-std::vector<Request> ServedModel::plan_choices(const GenerationRequest& request) const {
-  std::vector<Request> choices;
-  int64_t most_tokens = 0;
-  for (const Prompt& prompt : request.prompts) {
-    const int max_tokens = fit_max_tokens(request, prompt, config().max_model_len);
-    Request choice{.prompt = prompt.tokens,
-                   .sampling = request.sampling,
-                   .priority = request.priority,
-                   .cache_salt = request.cache_salt};
-    choice.sampling.max_tokens =
-        std::min(max_tokens, defaults_.max_new_tokens.value_or(max_tokens));
-    try {
-      engine_.validate(choice);
-    } catch (const InvalidRequest& error) {
-      rethrow_renamed(error, request.fields);
-    }
-    most_tokens += *choice.sampling.max_tokens;
-    for (; choice.choice_index < request.choices_per_prompt; ++choice.choice_index) {
-      choices.push_back(choice);
-    }
-  }
-  check_logprob_count(request, most_tokens, config().vocab_size);
-  return choices;
+AdapterId ServedModel::adapter_for(const std::string& name) const {
+  if (reply_name(name) == names().front()) return kNoAdapter;
+  if (const auto adapter = adapters_.find(name)) return adapter->id;
+  throw InvalidRequest("model", "The adapter `{:.200}` is not loaded.", name);
 }
 
 }  // namespace tokenmill

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <atomic>
 #include <chrono>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <thread>
 #include <vector>
@@ -16,6 +16,7 @@
 #include "frontend/generation_request.h"
 #include "frontend/metrics.h"
 #include "frontend/prompter.h"
+#include "frontend/request_planner.h"
 #include "frontend/worker_pool.h"
 
 namespace tokenmill {
@@ -49,12 +50,12 @@ class ServedModel {
   const AdapterRegistry& adapters() const { return adapters_; }
 
   // The requests under way.
-  int64_t load() const { return load_; }
-  void reset_prefix_cache();
+  int64_t load() const { return admission_.extensions(); }
+  void reset_prefix_cache() { engine_.reset_prefix_cache(); }
 
   // False once the engine has died or a drain has begun.
   bool is_available() const { return admission_.is_open() && engine_.healthy(); }
-  std::string render_metrics() const { return metrics_.render(engine_.statistics()); }
+  std::string render_metrics() const;
 
   // Runs `task` on a worker thread: the place to parse, render and tokenize a request of `bytes`.
   // Throws QueueFull or EngineUnavailable.
@@ -67,6 +68,9 @@ class ServedModel {
   // Throws InvalidRequest for more sequences than even an empty queue holds.
   void check_sequence_count(int64_t sequences, const std::string& field) const;
 
+  // Throws InvalidRequest for a pooling model.
+  void require_generator() const;
+
   // Throws InvalidRequest, QueueFull or EngineUnavailable, and then never calls `sink`.
   Cancel generate(GenerationRequest request, std::unique_ptr<GenerationSink> sink);
 
@@ -74,20 +78,19 @@ class ServedModel {
   void drain(std::chrono::milliseconds timeout);
 
  private:
-  void check_shape(const GenerationRequest& request) const;
-  void add_end_tokens(SamplingParams& sampling) const;
-  std::vector<Request> plan_choices(const GenerationRequest& request) const;
+  AdapterId adapter_for(const std::string& name) const;
 
   FrontendOptions options_;
   std::string source_;
   size_t stream_buffer_bytes_;
   int64_t max_sequences_;
+  std::optional<int> max_loras_;  // unset without --enable-lora
   Prompter prompter_;
   GenerationDefaults defaults_;
   EngineLoop& engine_;
+  RequestPlanner planner_;
   AdapterRegistry adapters_;
   Metrics metrics_;
-  std::atomic<int64_t> load_ = 0;
   Admission admission_;
   // Two pools, so that a long prompt being tokenized never holds up a running stream.
   WorkerPool output_workers_;

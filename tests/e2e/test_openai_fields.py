@@ -150,6 +150,20 @@ def test_bias_allow_list_and_min_tokens_steer_the_reply(tiny_server):
     assert tokens(tiny_server, **eager, min_tokens=4).index(EOS) == 4
 
 
+def test_bad_words_rule_out_only_their_last_token(tiny_server):
+    x, y, z = (post(tiny_server, "/tokenize", prompt=letter)["tokens"][0] for letter in "XYZ")
+    biases = {y: 100, x: 70, z: 40}
+    assert tokens(tiny_server, logit_bias=biases, bad_words=["Y"]) == [x] * 12
+    assert tokens(tiny_server, logit_bias=biases, bad_words=["YY"]) == [y, x] * 6
+    assert tokens(tiny_server, logit_bias=biases, bad_words=["YY", "YX"]) == [y, z] * 6
+
+
+def test_usage_can_be_forced_on_every_stream(start_server):
+    server = start_server(TINY_LLAMA, "--enable-force-include-usage")
+    last = stream(server, COMPLETIONS, prompt="Hello", **FIXED)[-1]
+    assert (last["choices"], last["usage"]["completion_tokens"]) == ([], 12)
+
+
 def test_an_id_with_no_text_can_be_sent_back(tiny_server):
     padding = 380  # The embedding has 384 rows, and the tokenizer 360 tokens.
     choice = complete(

@@ -1,8 +1,10 @@
 """Requests over time: disconnects, slow readers, a full queue, a drain, and the metrics."""
 
 import http.client
+import json
 import signal
 import socket
+from itertools import islice
 
 import pytest
 
@@ -16,6 +18,7 @@ from api_client import (
     complete,
     endless_server,
     error_of,
+    joined_text,
     metric,
     metric_samples,
     parse_events,
@@ -77,6 +80,34 @@ def test_a_disconnect_aborts_a_queued_request(one_seat, path, streamed):
         assert metric(one_seat, "num_requests_running") == 1
 
 
+def test_ids_outside_the_vocabulary_leave_a_running_stream_unharmed(one_seat):
+    body = {"prompt": "Hello", "temperature": 0, "max_tokens": 300, "ignore_eos": True}
+    expected = complete(one_seat, **body)["text"]
+    wait_until_idle(one_seat)
+    with send_without_reading(one_seat, COMPLETIONS, **body | ENDLESS, stream=True) as running:
+        response = response_on(running)
+        for token in [-7, 384]:
+            bad = {name: [token] for name in ["prompt", "stop_token_ids", "allowed_token_ids"]}
+            for field, value in (bad | {"logit_bias": {token: 1}}).items():
+                refusal = one_seat.http.post(COMPLETIONS, json={"prompt": "a", field: value})
+                assert error_of(refusal)["param"] == field
+        assert metric(one_seat, "num_requests_running") == 1
+        events = (json.loads(line[6:]) for line in response if line.startswith(b"data: "))
+        assert joined_text(islice(events, 300)).startswith(expected.rstrip("\ufffd"))
+        response.close()
+
+
+@pytest.mark.parametrize("group", [{"n": 3}, {"best_of": 3}, {"n": 2, "use_beam_search": True}])
+def test_a_disconnect_aborts_a_whole_group(group):
+    with endless_server() as server:
+        body = ENDLESS | group | {"prompt": "Hello", "max_tokens": 50_000}
+        with send_without_reading(server, COMPLETIONS, **body):
+            wait_until(lambda: metric(server, "generation_tokens_total") > 9, "tokens")
+        wait_until_idle(server)
+        wait_until(lambda: metric(server, "request_params_n_count") == 1, "the request's end")
+        assert metric(server, "request_success_total", finished_reason="length") == 0
+
+
 def test_a_queued_stream_gets_its_headers_and_comments(one_seat):
     body = {"messages": HELLO, "max_tokens": 2, "stream": True}
     with take_the_seat(one_seat) as seat, send_without_reading(one_seat, CHAT, **body) as waiting:
@@ -92,6 +123,7 @@ def test_a_full_queue_is_a_503_and_admits_all_choices_or_none(one_seat):
         response = one_seat.http.post(COMPLETIONS, json={"prompt": "a", "n": 3, "stream": True})
         assert error_of(response, 503)["type"] == "ServiceUnavailableError"
         assert response.headers["retry-after"] == "1"
+        assert metric(one_seat, "admission_rejections_total", reason="queue_full") == 1
         wait_for_metric(one_seat, "num_requests_waiting", 0)
         assert one_seat.http.get("/health").status_code == 200
     wait_until_idle(one_seat)
@@ -164,6 +196,28 @@ def test_a_drain_that_runs_out_of_time_ends_streams_cleanly():
             chunks = parse_events(response.read().decode())
         assert chunks[-1]["choices"][0]["finish_reason"] == "abort"
         assert server.process.wait(60) == 0
+
+
+def test_metrics_have_the_names_that_dashboards_use(start_server):
+    gauges = """num_requests_running num_requests_waiting kv_cache_usage_perc gpu_cache_usage_perc
+        cache_config_info lora_requests_info"""
+    counters = """prompt_tokens generation_tokens num_preemptions request_success
+        prefix_cache_queries prefix_cache_hits gpu_prefix_cache_queries gpu_prefix_cache_hits
+        spec_decode_num_drafts spec_decode_num_draft_tokens spec_decode_num_accepted_tokens
+        spec_decode_num_accepted_tokens_per_pos admission_rejections"""
+    histograms = """time_to_first_token_seconds inter_token_latency_seconds
+        time_per_output_token_seconds request_time_per_output_token_seconds
+        e2e_request_latency_seconds request_queue_time_seconds request_inference_time_seconds
+        request_prefill_time_seconds request_decode_time_seconds request_prompt_tokens
+        request_generation_tokens request_max_num_generation_tokens request_params_max_tokens
+        request_params_n iteration_tokens_total"""
+    expected = {
+        f"vllm:{name}{suffix}"
+        for names, suffix in [(gauges, ""), (counters, "_total"), (histograms, "_bucket")]
+        for name in names.split()
+    }
+    served = {sample.name for sample in metric_samples(start_server(TINY_LLAMA, "--enable-lora"))}
+    assert expected - served == set()
 
 
 def test_metrics_count_what_was_served(start_server):

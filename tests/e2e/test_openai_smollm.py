@@ -4,8 +4,10 @@ import json
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
+from typing import Literal
 
 import openai
+import pydantic
 import pytest
 from transformers import AutoTokenizer
 
@@ -181,11 +183,38 @@ def test_a_reply_is_the_same_alone_and_among_15(server, sampling):
 
 
 def test_a_second_turn_comes_from_the_cache(client):
-    messages = [{"role": "user", "content": "Owls hunt at dusk. " * 12}]
-    first = client.chat.completions.create(model=SMOLLM, messages=messages, max_tokens=4)
+    """The first reply counts too: it is a third of the second prompt."""
+    question = "Owls hunt at dusk. " * 22 + "Write a long story about them."
+    messages = [{"role": "user", "content": question}]
+    ask = {"model": SMOLLM, "messages": messages, "temperature": 0}
+    first = client.chat.completions.create(**ask, max_tokens=100, extra_body={"min_tokens": 100})
     messages += [first.choices[0].message, {"role": "user", "content": "Go on."}]
-    second = client.chat.completions.create(model=SMOLLM, messages=messages, max_tokens=1)
-    assert second.usage.prompt_tokens_details.cached_tokens >= first.usage.prompt_tokens // 16 * 16
+    usage = client.chat.completions.create(**ask, max_tokens=1).usage
+    assert usage.prompt_tokens_details.cached_tokens >= 0.9 * usage.prompt_tokens
+
+
+def test_parse_fills_a_pydantic_model(client):
+    class Owl(pydantic.BaseModel):
+        kind: Literal["barn", "snowy"]
+        nocturnal: bool
+        eggs: int = pydantic.Field(ge=1, le=12)
+
+    messages = [{"role": "user", "content": "Describe a snowy owl in JSON."}]
+    (choice,) = client.chat.completions.parse(
+        model=SMOLLM, messages=messages, response_format=Owl, temperature=0
+    ).choices
+    assert (type(choice.message.parsed), choice.finish_reason) == (Owl, "stop")
+
+
+def test_a_bad_word_is_avoided_after_a_space_too(client):
+    def continuation(**fields):
+        reply = client.completions.create(
+            model=SMOLLM, prompt="The capital of France is", temperature=0, extra_body=fields
+        )
+        return reply.choices[0].text
+
+    assert " Paris" in continuation()
+    assert "Paris" not in continuation(bad_words=["Paris"])
 
 
 def test_the_client_lists_models_and_raises_its_own_errors(client):

@@ -1,0 +1,172 @@
+#include "frontend/request_planner.h"
+
+#include <algorithm>
+#include <cmath>
+#include <string>
+#include <utility>
+
+#include "frontend/context_window.h"
+#include "frontend/request_bounds.h"
+#include "frontend/worker_pool.h"
+
+namespace tokenmill {
+namespace {
+
+// Keeps length^length_penalty finite and above zero.
+constexpr double kMaxLengthPenalty = 32;
+
+template <class Item>
+void remove_repeats(std::vector<Item>& items) {
+  std::ranges::sort(items);
+  items.erase(std::unique(items.begin(), items.end()), items.end());
+}
+
+void check_shape(const GenerationRequest& request) {
+  const FieldNames& fields = request.fields;
+  const auto is_empty = [](const Prompt& prompt) { return prompt.tokens.empty(); };
+  if (request.prompts.empty() || std::ranges::any_of(request.prompts, is_empty)) {
+    throw InvalidRequest(fields.prompt, "'{}' must not be empty.", fields.prompt);
+  }
+  const int least = request.text.echo ? 0 : 1;
+  if (request.sampling.max_tokens.value_or(least) < least) {
+    throw InvalidRequest(fields.max_tokens, "'{}' must be at least {}, got {}.", fields.max_tokens,
+                         least, *request.sampling.max_tokens);
+  }
+}
+
+void check_group(const GenerationRequest& request) {
+  const int choices = request.choices_per_prompt;
+  const int best_of = request.best_of.value_or(1);
+  if (choices < 1) throw InvalidRequest("n", "'n' must be at least 1, got {}.", choices);
+  if (best_of < 1)
+    throw InvalidRequest("best_of", "'best_of' must be at least 1, got {}.", best_of);
+  if (std::abs(request.length_penalty) > kMaxLengthPenalty) {
+    throw InvalidRequest("length_penalty", "'length_penalty' must be in [-{0}, {0}], got {1}.",
+                         kMaxLengthPenalty, request.length_penalty);
+  }
+  if (request.use_beam_search) {
+    if (!request.constraint) return;
+    const std::string& field = request.constraint->field;
+    throw InvalidRequest(field, "'{}' is not supported with 'use_beam_search'.", field);
+  }
+  if (choices > 1 && request.sampling.is_greedy()) {
+    throw InvalidRequest("n", "'n' must be 1 when 'temperature' is 0, got {}.", choices);
+  }
+  // Some clients always send a best_of of 1.
+  if (best_of > 1 && best_of < choices) {
+    throw InvalidRequest("best_of", "'best_of' must be at least 'n' ({}), got {}.", choices,
+                         best_of);
+  }
+}
+
+void plan_group(const GenerationRequest& request, Request& planned) {
+  planned.choices = request.choices_per_prompt;
+  if (request.use_beam_search) {
+    planned.beam_search = {.width = request.width(), .length_penalty = request.length_penalty};
+  } else if (!request.sampling.is_greedy()) {  // greedy candidates would all be the same
+    planned.choices = request.width();
+    planned.reports_likelihoods = planned.choices > request.choices_per_prompt;
+  }
+}
+
+// A word has other tokens after a space than at the start of a line.
+std::vector<std::vector<TokenId>> spell(const Tokenizer& tokenizer,
+                                        const std::vector<std::string>& bad_words) {
+  std::vector<std::vector<TokenId>> spellings;
+  for (const std::string& word : bad_words) {
+    const size_t start = word.find_first_not_of(' ');
+    const std::string bare = start == std::string::npos ? word : word.substr(start);
+    for (const std::string& text : {bare, " " + bare}) {
+      std::vector<TokenId> tokens = tokenizer.encode(text, /*add_special_tokens=*/false);
+      if (!tokens.empty()) spellings.push_back(std::move(tokens));
+    }
+  }
+  remove_repeats(spellings);
+  return spellings;
+}
+
+}  // namespace
+
+RequestPlanner::RequestPlanner(const Tokenizer& tokenizer, const GenerationDefaults& defaults,
+                               const EngineLoop& engine)
+    : tokenizer_(tokenizer),
+      defaults_(defaults),
+      engine_(engine),
+      grammars_(tokenizer, engine.config().vocab_size, end_tokens()) {}
+
+std::vector<Request> RequestPlanner::plan(const GenerationRequest& request,
+                                          AdapterId adapter) const {
+  check_shape(request);
+  check_group(request);
+  check_setting_sizes(request);
+  Request common{.sampling = plan_sampling(request),
+                 .priority = request.priority,
+                 .cache_salt = request.cache_salt,
+                 .adapter = adapter};
+  plan_group(request, common);
+
+  std::vector<Request> planned;
+  int64_t most_tokens = 0;
+  for (const Prompt& prompt : request.prompts) {
+    fit(request, prompt, planned.emplace_back(common));
+    most_tokens += *planned.back().sampling.max_tokens;
+  }
+  check_logprob_count(request, most_tokens, engine_.config().vocab_size);
+
+  if (request.constraint) {
+    const WorkerPool::Aside aside;
+    const auto constraint = constrain_to(*grammars_.compile(*request.constraint));
+    for (Request& one : planned) one.constraint = constraint;
+  }
+  return planned;
+}
+
+// The tokenizer's own comes first.
+std::vector<TokenId> RequestPlanner::end_tokens() const {
+  std::vector<TokenId> tokens = defaults_.eos_token_ids;
+  if (const std::optional<TokenId> eos = tokenizer_.eos_token()) {
+    std::erase(tokens, *eos);
+    tokens.insert(tokens.begin(), *eos);
+  }
+  std::erase_if(
+      tokens, [this](TokenId token) { return token < 0 || token >= engine_.config().vocab_size; });
+  return tokens;
+}
+
+SamplingParams RequestPlanner::plan_sampling(const GenerationRequest& request) const {
+  SamplingParams sampling = request.sampling;
+  for (const TokenId token : end_tokens()) {
+    if (token == tokenizer_.eos_token()) {
+      sampling.eos_token_id = token;
+    } else if (!sampling.ignore_eos) {
+      sampling.stop_token_ids.push_back(token);
+    }
+  }
+  remove_repeats(sampling.stop_token_ids);
+  if (sampling.allowed_token_ids) remove_repeats(*sampling.allowed_token_ids);
+  sampling.bad_words = spell(tokenizer_, request.bad_words);
+  return sampling;
+}
+
+void RequestPlanner::fit(const GenerationRequest& request, const Prompt& prompt,
+                         Request& planned) const {
+  const int max_tokens = fit_max_tokens(request, prompt, engine_.config().max_model_len);
+  planned.prompt = prompt.tokens;
+  planned.images = prompt.images;
+  planned.sampling.max_tokens = std::min(max_tokens, defaults_.max_new_tokens.value_or(max_tokens));
+  validate_as(engine_, planned, request.fields);
+}
+
+void validate_as(const EngineLoop& engine, const Request& request, const FieldNames& names) {
+  try {
+    engine.validate(request);
+  } catch (const InvalidRequest& error) {
+    std::string field = error.field();
+    if (field == "prompt") field = names.prompt;
+    if (field == "max_tokens") field = names.max_tokens;
+    if (field == "logprobs") field = names.logprobs;
+    throw InvalidRequest(field, "{}", error.what());
+  }
+}
+
+}  // namespace tokenmill
