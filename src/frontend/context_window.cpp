@@ -6,19 +6,24 @@
 
 namespace tokenmill {
 
-void truncate_prompt(Prompt& prompt, int tokens, std::optional<int> max_tokens, int max_model_len) {
-  if (tokens != -1 && (tokens < 1 || tokens > max_model_len)) {
-    throw InvalidRequest("truncate_prompt_tokens",
-                         "'truncate_prompt_tokens' must be -1 or from 1 to {}, got {}.",
-                         max_model_len, tokens);
-  }
-  if (tokens == -1) tokens = std::max(1, max_model_len - std::max(0, max_tokens.value_or(1)));
+int tokens_to_keep(int asked, std::optional<int> max_tokens, int max_model_len) {
+  if (asked == -1) return std::max(1, max_model_len - std::max(0, max_tokens.value_or(1)));
+  if (asked >= 1 && asked <= max_model_len) return asked;
+  throw InvalidRequest("truncate_prompt_tokens",
+                       "'truncate_prompt_tokens' must be -1 or from 1 to {}, got {}.",
+                       max_model_len, asked);
+}
+
+void truncate_prompt(Prompt& prompt, int tokens) {
   if (std::ssize(prompt.tokens) <= tokens) return;
   if (!prompt.images.empty()) {
     throw InvalidRequest("truncate_prompt_tokens", "A prompt with images cannot be truncated.");
   }
   prompt.tokens.erase(prompt.tokens.begin(), prompt.tokens.end() - tokens);
   prompt.text.reset();
+  if (!prompt.token_types.empty()) {
+    prompt.token_types.erase(prompt.token_types.begin(), prompt.token_types.end() - tokens);
+  }
 }
 
 int fit_max_tokens(const GenerationRequest& request, const Prompt& prompt, int max_model_len) {

@@ -6,9 +6,12 @@
 
 namespace tokenmill {
 
-// Keeps a prompt's last `tokens`. With -1, keeps as many as leave room for `max_tokens`.
+// What a truncate_prompt_tokens of `asked` keeps. With -1, as many as leave room for `max_tokens`.
 // Throws InvalidRequest.
-void truncate_prompt(Prompt& prompt, int tokens, std::optional<int> max_tokens, int max_model_len);
+int tokens_to_keep(int asked, std::optional<int> max_tokens, int max_model_len);
+
+// Keeps a prompt's last `tokens`. Throws InvalidRequest if that would cut one with images.
+void truncate_prompt(Prompt& prompt, int tokens);
 
 // How many tokens may follow this prompt. Throws InvalidRequest if the request overflows the
 // context, in the words that clients such as LiteLLM look for.

@@ -48,10 +48,13 @@ void check_copies(size_t bytes, int64_t sequences, const std::string& field) {
                        field, sequences, bytes, kMaxCopiedBytes);
 }
 
+void check_salt(const std::string& salt) {
+  if (salt.size() <= kMaxSaltBytes) return;
+  throw InvalidRequest("cache_salt", "'cache_salt' may have at most {} bytes.", kMaxSaltBytes);
+}
+
 void check_setting_sizes(const GenerationRequest& request) {
-  if (request.cache_salt.size() > kMaxSaltBytes) {
-    throw InvalidRequest("cache_salt", "'cache_salt' may have at most {} bytes.", kMaxSaltBytes);
-  }
+  check_salt(request.cache_salt);
   const int64_t sequences = count_sequences(request);
   check_phrases(request.text.stop, kMaxStops, sequences, "stop");
   check_phrases(request.bad_words, kMaxBadWords, sequences, "bad_words");

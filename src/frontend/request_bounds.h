@@ -12,6 +12,8 @@ namespace tokenmill {
 // For `bytes` of `field` that each of a request's sequences gets a copy of.
 void check_copies(size_t bytes, int64_t sequences, const std::string& field);
 
+void check_salt(const std::string& salt);
+
 // The stops, the bad words, the salt and the lists of token ids.
 void check_setting_sizes(const GenerationRequest& request);
 

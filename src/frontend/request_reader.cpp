@@ -113,14 +113,30 @@ Prompt tokenize_prompt(const ServedModel& model, const Field& body, std::string 
   return {model.encode(text, add_special_tokens, field), std::move(text)};
 }
 
+std::vector<Prompt> read_prompts(const ServedModel& model, const Field& field,
+                                 const std::function<Prompt(std::string)>& tokenize) {
+  const auto read_one = [&](const Field& one) -> Prompt {
+    if (one.is_string()) return tokenize(one.as<std::string>());
+    if (!one.is_list()) one.refuse("a string or a list of token ids");
+    return {.tokens = one.as<std::vector<TokenId>>()};
+  };
+  const bool is_batch =
+      field.is_list() && field.size() > 0 && (field.item(0).is_string() || field.item(0).is_list());
+  if (!is_batch) return {read_one(field)};
+  model.check_sequence_count(static_cast<int64_t>(field.size()), field.path());
+  std::vector<Prompt> prompts;
+  prompts.reserve(field.size());
+  for (size_t i = 0; i < field.size(); ++i) prompts.push_back(read_one(field.item(i)));
+  return prompts;
+}
+
 void truncate_prompts(const ServedModel& model, const Field& body, GenerationRequest& request) {
   const auto tokens = body["truncate_prompt_tokens"].optional<int>();
   if (!tokens) return;
   const auto max_tokens =
       request.sampling.max_tokens ? request.sampling.max_tokens : request.default_max_tokens;
-  for (Prompt& prompt : request.prompts) {
-    truncate_prompt(prompt, *tokens, max_tokens, model.config().max_model_len);
-  }
+  const int kept = tokens_to_keep(*tokens, max_tokens, model.config().max_model_len);
+  for (Prompt& prompt : request.prompts) truncate_prompt(prompt, kept);
 }
 
 }  // namespace tokenmill

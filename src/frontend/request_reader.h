@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <string>
+#include <vector>
 
 #include "frontend/generation_request.h"
 #include "frontend/json_fields.h"
@@ -16,6 +18,10 @@ GenerationRequest read_generation_request(const ServedModel& model, const Field&
 // `field` is the one to blame if the text is far too long.
 Prompt tokenize_prompt(const ServedModel& model, const Field& body, std::string text,
                        const std::string& field, bool adds_special_tokens_by_default);
+
+// A string, a list of token ids, or a list of either.
+std::vector<Prompt> read_prompts(const ServedModel& model, const Field& field,
+                                 const std::function<Prompt(std::string)>& tokenize);
 
 // Applies truncate_prompt_tokens.
 void truncate_prompts(const ServedModel& model, const Field& body, GenerationRequest& request);

@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "base/log.h"
+#include "frontend/request_bounds.h"
+#include "frontend/running_pooling.h"
 #include "frontend/running_request.h"
 #include "frontend/statistics_log.h"
 
@@ -30,6 +32,15 @@ auto counting_rejections(Metrics& metrics, const Action& action) {
     metrics.record_full_queue();
     throw;
   }
+}
+
+template <class Running>
+ServedModel::Cancel start(const std::shared_ptr<Running>& running, std::vector<Request> planned,
+                          Metrics& metrics) {
+  counting_rejections(metrics, [&] { running->start(std::move(planned)); });
+  return [weak = std::weak_ptr(running)] {
+    if (const auto alive = weak.lock()) alive->abort();
+  };
 }
 
 FrontendOptions with_a_name(FrontendOptions options, const std::string& source) {
@@ -70,8 +81,9 @@ ServedModel::ServedModel(const Options& options, Prompter prompter, GenerationDe
       adapters_(options, engine),
       metrics_(names().front(), engine.config()),
       admission_(kMaxUnreadBytes),
-      output_workers_("output", kWorkersPerPool),
+      output_workers_("output", kWorkersPerPool, kWorkersPerPool),
       input_workers_("input", kWorkersPerPool, kMostWaitingInputs) {
+  if (config().pooling) pooler_.emplace(*config().pooling, options.engine.pooler);
   if (!options_.disable_log_stats) statistics_log_ = start_statistics_log(engine);
 }
 
@@ -106,15 +118,20 @@ void ServedModel::prepare(size_t bytes, std::function<void()> task) {
   });
 }
 
-std::vector<TokenId> ServedModel::encode(std::string_view text, bool add_special_tokens,
-                                         const std::string& field) const {
+void ServedModel::check_text_size(size_t bytes, const std::string& field) const {
   const size_t limit = std::max(kLeastTextLimit, kTextBytesPerToken * config().max_model_len);
-  if (text.size() <= limit) return prompter_.tokenizer().encode(text, add_special_tokens);
+  if (bytes <= limit) return;
   throw InvalidRequest(
       field,
       "This model's maximum context length is {} tokens. However, your request has {} bytes of "
       "text, and at most {} are tokenized. Please reduce the length of the {}.",
-      config().max_model_len, text.size(), limit, field);
+      config().max_model_len, bytes, limit, field);
+}
+
+std::vector<TokenId> ServedModel::encode(std::string_view text, bool add_special_tokens,
+                                         const std::string& field) const {
+  check_text_size(text.size(), field);
+  return prompter_.tokenizer().encode(text, add_special_tokens);
 }
 
 void ServedModel::check_sequence_count(int64_t sequences, const std::string& field) const {
@@ -151,10 +168,50 @@ ServedModel::Cancel ServedModel::generate(GenerationRequest request,
                                         .stream_buffer_bytes = stream_buffer_bytes_};
   const auto generation = std::make_shared<RunningRequest>(context, admission_.extend(),
                                                            std::move(request), std::move(sink));
-  counting_rejections(metrics_, [&] { generation->start(std::move(planned)); });
-  return [weak = std::weak_ptr(generation)] {
-    if (const auto running = weak.lock()) running->abort();
-  };
+  return start(generation, std::move(planned), metrics_);
+}
+
+const Pooler& ServedModel::pooler() const {
+  if (pooler_) return *pooler_;
+  throw InvalidRequest("model",
+                       "The model does not support this API: it generates text. To pool its states "
+                       "instead, start the server with --runner pooling.");
+}
+
+void ServedModel::check_input_length(const Prompt& prompt, const std::string& field) const {
+  if (prompt.tokens.empty()) throw InvalidRequest(field, "'{}' must not be empty.", field);
+  if (std::ssize(prompt.tokens) <= config().max_model_len) return;
+  throw InvalidRequest(field,
+                       "This model's maximum context length is {} tokens. However, your request "
+                       "has {} input tokens. Please reduce the length of the {}, or set "
+                       "'truncate_prompt_tokens' to -1.",
+                       config().max_model_len, prompt.tokens.size(), field);
+}
+
+ServedModel::Cancel ServedModel::pool(PoolingRequest request, std::unique_ptr<PoolingSink> sink) {
+  pooler().check(request);
+  check_salt(request.cache_salt);
+  check_sequence_count(std::ssize(request.prompts), request.field);
+  request.model = reply_name(request.model);
+  const AdapterId adapter = adapter_for(request.model);
+  std::vector<Request> planned;
+  for (const Prompt& prompt : request.prompts) {
+    check_input_length(prompt, request.field);
+    planned.push_back({.prompt = prompt.tokens,
+                       .priority = request.priority,
+                       .cache_salt = request.cache_salt,
+                       .adapter = adapter,
+                       .images = prompt.images,
+                       .token_types = prompt.token_types});
+    validate_as(engine_, planned.back(), {.prompt = request.field});
+  }
+  if (options_.enable_log_requests) {
+    log::info("Received request {}: inputs={}", request.id, planned.size());
+  }
+  const RunningPooling::Context context{engine_, pooler(), metrics_, output_workers_};
+  const auto pooling = std::make_shared<RunningPooling>(context, admission_.extend(),
+                                                        std::move(request), std::move(sink));
+  return start(pooling, std::move(planned), metrics_);
 }
 
 void ServedModel::drain(std::chrono::milliseconds timeout) {

@@ -15,6 +15,7 @@
 #include "frontend/generation_defaults.h"
 #include "frontend/generation_request.h"
 #include "frontend/metrics.h"
+#include "frontend/pooler.h"
 #include "frontend/prompter.h"
 #include "frontend/request_planner.h"
 #include "frontend/worker_pool.h"
@@ -25,7 +26,7 @@ namespace tokenmill {
 // any method.
 class ServedModel {
  public:
-  // Ends a generation early. Harmless once it has ended.
+  // Ends a request early. Harmless once it has ended.
   using Cancel = std::function<void()>;
 
   // `prompter` and `defaults` come ready-made so that their faults show before the weights load.
@@ -61,7 +62,8 @@ class ServedModel {
   // Throws QueueFull or EngineUnavailable.
   void prepare(size_t bytes, std::function<void()> task);
 
-  // Throws InvalidRequest, naming `field`, for a text that is far too long for the context.
+  // These throw InvalidRequest, naming `field`, for a text that is far too long for the context.
+  void check_text_size(size_t bytes, const std::string& field) const;
   std::vector<TokenId> encode(std::string_view text, bool add_special_tokens,
                               const std::string& field) const;
 
@@ -73,6 +75,14 @@ class ServedModel {
 
   // Throws InvalidRequest, QueueFull or EngineUnavailable, and then never calls `sink`.
   Cancel generate(GenerationRequest request, std::unique_ptr<GenerationSink> sink);
+
+  // Throws InvalidRequest for a model that generates text.
+  const Pooler& pooler() const;
+  // Throws InvalidRequest for a pooling model's prompt that is empty or overflows the context.
+  void check_input_length(const Prompt& prompt, const std::string& field) const;
+
+  // Like generate, for a pooling model.
+  Cancel pool(PoolingRequest request, std::unique_ptr<PoolingSink> sink);
 
   // Refuses new requests and waits for the others. Any left after `timeout` are aborted.
   void drain(std::chrono::milliseconds timeout);
@@ -89,6 +99,7 @@ class ServedModel {
   GenerationDefaults defaults_;
   EngineLoop& engine_;
   RequestPlanner planner_;
+  std::optional<Pooler> pooler_;
   AdapterRegistry adapters_;
   Metrics metrics_;
   Admission admission_;

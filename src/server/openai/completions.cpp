@@ -77,25 +77,6 @@ class CompletionReply final : public Reply {
   bool returns_prompt_logprobs_;
 };
 
-Prompt read_prompt(const Call& call, const Field& field) {
-  if (field.is_string())
-    return tokenize_prompt(call.model, call.body, field.as<std::string>(), "prompt", true);
-  if (!field.is_list()) field.refuse("a string or a list of token ids");
-  return {.tokens = field.as<std::vector<TokenId>>()};
-}
-
-std::vector<Prompt> read_prompts(const Call& call) {
-  const Field field = call.body["prompt"];
-  const bool is_batch =
-      field.is_list() && field.size() > 0 && (field.item(0).is_string() || field.item(0).is_list());
-  if (!is_batch) return {read_prompt(call, field)};
-  call.model.check_sequence_count(static_cast<int64_t>(field.size()), field.path());
-  std::vector<Prompt> prompts;
-  prompts.reserve(field.size());
-  for (size_t i = 0; i < field.size(); ++i) prompts.push_back(read_prompt(call, field.item(i)));
-  return prompts;
-}
-
 }  // namespace
 
 void create_completion(const Call& call) {
@@ -107,7 +88,9 @@ void create_completion(const Call& call) {
   call.body["echo"].read_into(request.text.echo);
   call.body["logprobs"].read_into(sampling.logprobs);
   if (request.text.echo && !sampling.prompt_logprobs) sampling.prompt_logprobs = sampling.logprobs;
-  request.prompts = read_prompts(call);
+  request.prompts = read_prompts(call.model, call.body["prompt"], [&](std::string text) {
+    return tokenize_prompt(call.model, call.body, std::move(text), "prompt", true);
+  });
   truncate_prompts(call.model, call.body, request);
   Reply::start(std::make_unique<CompletionReply>(call), call.model, std::move(request));
 }
