@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/error.h"
 #include "engine/request.h"
 #include "plan/image_input.h"
 #include "text/grammar_spec.h"
@@ -107,6 +108,8 @@ class GenerationSink {
   virtual void on_deltas(std::vector<ChoiceDelta> deltas) = 0;
   virtual void on_finish(const Usage& usage) = 0;
   virtual void on_error(const std::string& message) = 0;
+  // Instead of on_error, if the request's own fault showed only while it ran.
+  virtual void on_refusal(const InvalidRequest& error) { on_error(error.what()); }
 
   // Output that the client has not taken yet.
   virtual size_t unsent_bytes() const = 0;

@@ -105,14 +105,14 @@ PoolingResult Pooler::finish(const PoolingRequest& request,
 
 void Pooler::check_dimensions(int dimensions) const {
   if (dimensions == config_.width) return;
-  if (!config_.rules.is_matryoshka || classifies()) {
+  if (!config_.is_matryoshka || classifies()) {
     throw InvalidRequest("dimensions",
                          "'dimensions' must be {}: the model does not support matryoshka "
                          "representation, so shorter vectors would be poor. If it does, start the "
                          "server with --hf-overrides '{{\"is_matryoshka\": true}}'.",
                          config_.width);
   }
-  const std::vector<int>& sizes = config_.rules.matryoshka_dimensions;
+  const std::vector<int>& sizes = config_.matryoshka_dimensions;
   if (!sizes.empty() && std::ranges::count(sizes, dimensions) == 0) {
     throw InvalidRequest("dimensions", "'dimensions' must be one of {}, got {}.",
                          fmt::join(sizes, ", "), dimensions);
@@ -126,11 +126,11 @@ void Pooler::check_dimensions(int dimensions) const {
 void Pooler::finish_vector(const PoolingRequest& request, std::span<float> values) const {
   if (!classifies()) {
     const bool normalizes =
-        request.normalize.value_or(defaults_.normalize.value_or(config_.rules.normalizes));
+        request.normalize.value_or(defaults_.normalize.value_or(config_.normalizes));
     if (normalizes) scale(values, 1 / length(values));
   } else if (request.activation.value_or(defaults_.activation.value_or(true))) {
-    if (config_.rules.activation == ScoreActivation::softmax) softmax(values);
-    if (config_.rules.activation == ScoreActivation::sigmoid) sigmoid(values);
+    if (config_.activation == ScoreActivation::softmax) softmax(values);
+    if (config_.activation == ScoreActivation::sigmoid) sigmoid(values);
   }
 }
 

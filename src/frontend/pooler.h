@@ -17,9 +17,9 @@ class Pooler {
   Pooler(PoolingConfig config, const EngineOptions::Pooler& defaults);
 
   // Empty for an embedding model.
-  const std::vector<std::string>& labels() const { return config_.rules.labels; }
+  const std::vector<std::string>& labels() const { return config_.labels; }
   bool classifies() const { return !labels().empty(); }
-  bool keeps_tokens() const { return config_.rules.rows == PooledRows::all; }
+  bool keeps_tokens() const { return config_.rows == PooledRows::all; }
 
   // These throw InvalidRequest.
   void check_task(PoolingTask task) const;

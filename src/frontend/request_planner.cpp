@@ -138,7 +138,7 @@ SamplingParams RequestPlanner::plan_sampling(const GenerationRequest& request) c
   for (const TokenId token : end_tokens()) {
     if (token == tokenizer_.eos_token()) {
       sampling.eos_token_id = token;
-    } else if (!sampling.ignore_eos) {
+    } else if (!sampling.ignore_eos || request.constraint) {  // in a grammar, nothing follows it
       sampling.stop_token_ids.push_back(token);
     }
   }

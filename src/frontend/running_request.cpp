@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <functional>
 #include <iterator>
 
 #include "base/log.h"
@@ -85,20 +84,23 @@ void RunningRequest::work() {
 
 void RunningRequest::process(const Inbox& updates) {
   std::vector<ChoiceDelta> deltas;
-  std::optional<std::string> failure;
+  const RequestUpdate* failure = nullptr;
   for (const auto& [prompt, update] : updates) {
     Group& group = groups_[prompt];
     // The engine may have run on past a stop string.
     if (group.choices[update.choice].decoder.finished()) continue;
     if (update.finish_reason == FinishReason::error) {
-      failure = update.error;
+      failure = &update;
       break;
     }
     advance(group, update, deltas);
   }
   for (const ChoiceDelta& delta : deltas) count_usage(delta);
   if (!deltas.empty()) sink_->on_deltas(std::move(deltas));
-  if (failure) return fail(*failure);
+  if (failure != nullptr && failure->invalid_field) {
+    return refuse(InvalidRequest(*failure->invalid_field, "{}", failure->error));
+  }
+  if (failure != nullptr) return fail(failure->error);
   if (finished_groups_ < groups_.size()) return;
   context_.metrics.record_request(request_.choices_per_prompt, longest_choice_);
   sink_->on_finish(usage_);
@@ -140,16 +142,17 @@ void RunningRequest::finish_choice(Group& group, const RequestUpdate& update) {
 // The best have the highest logprob per token, as with OpenAI, unless length_penalty says
 // otherwise.
 std::vector<ChoiceDelta> RunningRequest::take_best(Group& group) const {
-  std::vector<ChoiceDecoder*> ranked;
+  std::vector<std::pair<double, size_t>> ranked;  // cost and place
   ranked.reserve(group.choices.size());
-  for (Choice& choice : group.choices) ranked.push_back(&choice.decoder);
-  std::ranges::stable_sort(ranked, std::greater(), [this](const ChoiceDecoder* decoder) {
-    const int64_t length = std::max<int64_t>(1, decoder->pending().usage.completion_tokens);
-    return decoder->likelihood() / std::pow(static_cast<double>(length), request_.length_penalty);
-  });
+  for (const Choice& choice : group.choices) {
+    const auto length = static_cast<double>(choice.decoder.pending().usage.completion_tokens);
+    const double divisor = std::pow(std::max(length, 1.0), request_.length_penalty);
+    ranked.emplace_back(-choice.decoder.likelihood() / divisor, ranked.size());
+  }
+  std::ranges::sort(ranked);
   std::vector<ChoiceDelta> best;
   for (int i = 0; i < request_.choices_per_prompt; ++i) {
-    best.push_back(ranked[i]->take_pending());
+    best.push_back(group.choices[ranked[i].second].decoder.take_pending());
     best.back().index += i;
   }
   return best;
@@ -171,6 +174,11 @@ bool RunningRequest::is_due(const ChoiceDelta& delta) const {
   if (delta.finish_reason) return true;
   if (!request_.stream || sink_->unsent_bytes() > context_.stream_buffer_bytes) return false;
   return delta.is_first || std::ssize(delta.tokens) >= context_.stream_interval;
+}
+
+void RunningRequest::refuse(const InvalidRequest& error) {
+  abort();
+  std::exchange(sink_, nullptr)->on_refusal(error);
 }
 
 void RunningRequest::fail(const std::string& message) {

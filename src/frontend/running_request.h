@@ -62,6 +62,7 @@ class RunningRequest : public std::enable_shared_from_this<RunningRequest> {
   std::vector<ChoiceDelta> take_best(Group& group) const;
   void count_usage(const ChoiceDelta& delta);
   bool is_due(const ChoiceDelta& delta) const;
+  void refuse(const InvalidRequest& error);
   void fail(const std::string& message);
 
   Context context_;

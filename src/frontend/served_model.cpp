@@ -43,6 +43,11 @@ ServedModel::Cancel start(const std::shared_ptr<Running>& running, std::vector<R
   };
 }
 
+std::optional<int> most_adapters(const EngineOptions& options) {
+  if (!options.enable_lora) return std::nullopt;
+  return options.max_loras.value_or(options.max_num_seqs);
+}
+
 FrontendOptions with_a_name(FrontendOptions options, const std::string& source) {
   if (options.served_model_names.empty()) options.served_model_names = {source};
   return options;
@@ -72,8 +77,7 @@ ServedModel::ServedModel(const Options& options, Prompter prompter, GenerationDe
       source_(options.source.model),
       stream_buffer_bytes_(options.server.stream_buffer_bytes),
       max_sequences_(options.engine.max_num_queued_reqs),
-      max_loras_(options.engine.enable_lora ? std::optional(options.engine.max_loras)
-                                            : std::nullopt),
+      max_loras_(most_adapters(options.engine)),
       prompter_(std::move(prompter)),
       defaults_(std::move(defaults)),
       engine_(engine),

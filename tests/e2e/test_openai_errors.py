@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from api_client import CHAT, COMPLETIONS, HELLO, INPUTS, complete, error_of, post
+from api_client import CHAT, COMPLETIONS, HELLO, INPUTS, complete, error_of, post, stream
 from harness import TINY_LLAMA, Server
 
 VOCAB_SIZE = 384
@@ -27,8 +27,8 @@ def _a_plain_request_still_succeeds(server):
 def refusal(server, path, body):
     """The error, which is the same whether a stream was asked for or not."""
     whole, streamed = (
-        error_of(server.http.post(path, json=INPUTS[path] | {"stream": stream} | body))
-        for stream in [False, True]
+        error_of(server.http.post(path, json=INPUTS[path] | {"stream": streamed} | body))
+        for streamed in [False, True]
     )
     assert whole == streamed
     return whole
@@ -184,6 +184,12 @@ def test_many_choices_cannot_multiply_a_request_into_gigabytes(server, path, bod
     assert len(post(server, path, **INPUTS[path] | body, n=2)["choices"]) == 2
 
 
+def test_rules_that_leave_no_token_are_the_requests_own_fault(server):
+    body = {"prompt": "Hello", "guided_regex": "a", "allowed_token_ids": [70]}
+    error = error_of(server.http.post(COMPLETIONS, json=body))
+    assert stream(server, COMPLETIONS, **body) == [{"error": error}]
+
+
 def test_a_panic_in_the_tokenizer_fails_only_its_request(start_server, copy_model):
     # The library looks this token up only when it adds it, and panics as it is not declared.
     file = copy_model() / "tokenizer.json"
@@ -195,8 +201,8 @@ def test_a_panic_in_the_tokenizer_fails_only_its_request(start_server, copy_mode
     processor = {"post_processor": {"type": "TemplateProcessing"} | template}
     file.write_text(json.dumps(json.loads(file.read_bytes()) | processor))
     broken = start_server(file.parent)
-    for stream in [False, True] * 3:  # more times than there are threads to lose
-        response = broken.http.post(COMPLETIONS, json={"prompt": "Hello", "stream": stream})
+    for streamed in [False, True] * 3:  # more times than there are threads to lose
+        response = broken.http.post(COMPLETIONS, json={"prompt": "Hello", "stream": streamed})
         assert error_of(response, 500)["message"].startswith("panic: ")
     reply = complete(broken, "Hello", add_special_tokens=False, max_tokens=1)
     assert reply["finish_reason"] == "length"

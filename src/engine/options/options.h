@@ -77,7 +77,7 @@ struct EngineOptions {
   Pooler pooler;
 
   bool enable_lora = false;
-  int max_loras = 1;  // Only reported: any number of adapters share a step.
+  std::optional<int> max_loras;  // In one step.
   int max_lora_rank = 512;
 
   bool enforce_eager = false;    // Packs the weights in memory, without the cache.

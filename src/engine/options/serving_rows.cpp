@@ -114,7 +114,7 @@ Rows adapters() {
       works("--max-lora-rank", integer(1, 512), field(&EngineOptions::max_lora_rank),
             "The highest rank that an adapter may have."),
       works("--max-loras", integer(1), field(&EngineOptions::max_loras),
-            "The max_lora that /metrics reports to routers. Any number of adapters share a step."),
+            "The most adapters that run at once; by default any number. Other adapters wait."),
       works("VLLM_ALLOW_RUNTIME_LORA_UPDATING", boolean(),
             field(&FrontendOptions::allow_runtime_lora_updating),
             "Open /v1/load_lora_adapter and /v1/unload_lora_adapter."),

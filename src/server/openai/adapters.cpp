@@ -29,7 +29,7 @@ void unload_adapter(const Call& call) {
     exchange->respond(success(name, "removed"));
   };
   if (!call.model.adapters().unload(name, answer)) {
-    throw http::NotFound("The lora adapter '{:.200}' cannot be found.", name);
+    throw http::NotFound("lora_name", "The lora adapter '{:.200}' cannot be found.", name);
   }
 }
 

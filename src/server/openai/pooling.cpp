@@ -93,7 +93,7 @@ std::vector<std::string> read_documents(const Field& field) {
 std::vector<size_t> best_first(const PoolingResult& result, size_t count) {
   std::vector<size_t> order(result.outputs.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](size_t i) { return result.outputs[i][0]; });
+  std::ranges::sort(order, {}, [&](size_t i) { return std::pair(-result.outputs[i][0], i); });
   if (count > 0 && count < order.size()) order.resize(count);
   return order;
 }

@@ -90,8 +90,13 @@ void Reply::on_finish(const Usage& usage) {
   exchange_->close_events();
 }
 
-void Reply::on_error(const std::string& message) {
-  http::Response error = http::error_response(500, message);
+void Reply::on_error(const std::string& message) { end_with(http::error_response(500, message)); }
+
+void Reply::on_refusal(const InvalidRequest& error) {
+  end_with(http::error_response(400, error.what(), error.field()));
+}
+
+void Reply::end_with(http::Response error) {
   if (!request_->stream) return exchange_->respond(std::move(error));
   add_event(error.body);
   add_event(kEndOfStream);

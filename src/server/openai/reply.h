@@ -21,6 +21,7 @@ class Reply : public GenerationSink {
   void on_deltas(std::vector<ChoiceDelta> deltas) override;
   void on_finish(const Usage& usage) override;
   void on_error(const std::string& message) override;
+  void on_refusal(const InvalidRequest& error) override;
   size_t unsent_bytes() const override { return exchange_->unsent_bytes(); }
 
  protected:
@@ -40,6 +41,7 @@ class Reply : public GenerationSink {
 
  private:
   Json envelope(const char* object) const;
+  void end_with(http::Response error);
   void add_event(std::string_view data);
 
   std::shared_ptr<http::Exchange> exchange_;
