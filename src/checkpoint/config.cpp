@@ -97,8 +97,6 @@ Config Config::with_defaults(std::string_view defaults) const {
   return completed;
 }
 
-bool Config::omits(std::string_view key) const { return !object_->contains(key); }
-
 void Config::reject(std::string_view key, std::string_view problem) const {
   throw Error("{}: {}{} {}", file_, prefix_, key, problem);
 }

@@ -38,9 +38,6 @@ class Config {
   // This object, with each key of the JSON object `defaults` that it omits. A null stays null.
   Config with_defaults(std::string_view defaults) const;
 
-  // For the few keys where Transformers has a default that null turns off.
-  bool omits(std::string_view key) const;
-
   // "FILE: KEY <problem>"
   [[noreturn]] void reject(std::string_view key, std::string_view problem) const;
   // "FILE: KEY must be <expected>, not VALUE"

@@ -1,5 +1,7 @@
 #include "models/decoder_layer.h"
 
+#include <algorithm>
+
 namespace tokenmill {
 namespace {
 
@@ -16,8 +18,10 @@ void unstack_experts(Checkpoint& checkpoint, const std::string& name, const Deco
 
 }  // namespace
 
-DecoderLayer::Scratch::Scratch(Backend& backend, const DecoderShape& shape, int rows)
-    : inner(backend.make_activations(rows, shape.mlp.inner_width)) {
+DecoderLayer::Scratch::Scratch(Backend& backend, const DecoderShape& shape, int rows) {
+  if (!std::ranges::all_of(shape.layers, &LayerTraits::has_experts)) {
+    inner = backend.make_activations(rows, shape.mlp.inner_width);
+  }
   if (shape.latent) {
     heads = backend.make_activations(rows, shape.latent->heads_width());
     latent.emplace(backend, *shape.latent, rows);

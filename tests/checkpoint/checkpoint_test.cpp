@@ -76,6 +76,8 @@ TEST_F(CheckpointTest, RefusesAFileCutAnywhere) {
 TEST_F(CheckpointTest, RecognizesOtherKindsOfFile) {
   EXPECT_THAT(error_for("version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n"),
               HasSubstr("Git LFS pointer"));
+  const auto pointer = folder.write("other.bin", "version https://git-lfs.github.com/spec/v1\n");
+  EXPECT_THAT(error_of([&] { Checkpoint{pointer}; }), HasSubstr("Git LFS pointer"));
   EXPECT_THAT(error_for("<!DOCTYPE html><title>Sign in</title>"), HasSubstr("not a safetensors"));
   EXPECT_THAT(error_for(std::string(64, '\0')), HasSubstr("not a safetensors"));
 }

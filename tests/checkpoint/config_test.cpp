@@ -36,8 +36,6 @@ TEST(Config, NullMeansAbsent) {
   EXPECT_FALSE(config.flag("key"));
   EXPECT_FALSE(config.section("key"));
   EXPECT_EQ(error_of([&] { config.positive<int>("key"); }), "config.json: key is missing");
-  EXPECT_FALSE(config.omits("key"));
-  EXPECT_TRUE(config.omits("other"));
   const Config completed = config.with_defaults(R"({"key": 1, "other": 2})");
   EXPECT_FALSE(completed.find<int>("key"));
   EXPECT_EQ(completed.find<int>("other"), 2);
