@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "models/families.h"
+#include "models/pooling/families.h"
 
 namespace tokenmill {
 namespace {
@@ -14,19 +15,22 @@ Family decoder(std::string_view model_type, const std::string& stem, ReadShape r
                std::vector<std::string> generators = {}) {
   if (generators.empty()) generators = {stem + "ForCausalLM"};
   Family family{model_type, std::move(generators), [read](const ModelFiles& files) {
-                  DecoderShape shape = read(files.config);
-                  const bool bare = files.architecture.ends_with("2Model") ||
-                                    files.architecture.ends_with("4Model");
-                  shape.has_head =
-                      files.task.value_or(bare ? ModelTask::embed : ModelTask::generate) ==
-                      ModelTask::generate;
-                  Blueprint blueprint = decoder_blueprint(shape);
-                  if (!shape.has_head) blueprint.outline.task = ModelTask::embed;
-                  return blueprint;
+                  const DecoderShape shape = read(files.config);
+                  return choose_task(files) == ModelTask::generate
+                             ? decoder_blueprint(shape)
+                             : describe_pooled_decoder(files, shape);
                 }};
   family.architectures.push_back(stem + "Model");
   family.architectures.push_back(stem + "ForSequenceClassification");
   return family;
+}
+
+Family encoder(std::string_view model_type, const std::string& stem,
+               Blueprint (*describe)(const ModelFiles&)) {
+  return {model_type,
+          {stem + "Model", stem + "ForSequenceClassification", stem + "ForMaskedLM",
+           stem + "ForPreTraining"},
+          describe};
 }
 
 }  // namespace
@@ -53,6 +57,10 @@ const std::vector<Family>& families() {
       decoder("qwen3_moe", "Qwen3Moe", read_qwen3_moe),
       decoder("smollm3", "SmolLM3", read_smollm3),
 
+      encoder("bert", "Bert", describe_bert),
+      encoder("camembert", "Camembert", describe_roberta),
+      encoder("roberta", "Roberta", describe_roberta),
+      encoder("xlm-roberta", "XLMRoberta", describe_roberta),
   };
   return all;
 }
