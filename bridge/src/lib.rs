@@ -3,6 +3,8 @@
 
 mod ffi;
 mod grammar;
+mod picture;
+mod sentencepiece;
 mod settings;
 mod template;
 mod tokenizer;

@@ -9,7 +9,7 @@ use tokenizers::{
 };
 
 use crate::settings::Settings;
-use crate::Result;
+use crate::{sentencepiece, Result};
 
 type BpeTokenizer = TokenizerImpl<
     BPE,
@@ -48,12 +48,11 @@ impl Deref for Tokenizer {
 }
 
 impl Tokenizer {
-    pub fn new(definition: &str, settings: &Settings) -> Result<Self> {
+    pub fn new(definition: &[u8], settings: &Settings) -> Result<Self> {
         tokenizers::utils::parallelism::set_parallelism(false);
-        // Nearly every model is BPE, and naming the type saves two copies of the vocabulary.
-        let mut inner = match serde_json::from_str::<BpeTokenizer>(definition) {
-            Ok(tokenizer) => tokenizer.into(),
-            Err(_) => serde_json::from_str(definition)?,
+        let mut inner = match settings.is_sentencepiece {
+            true => sentencepiece::convert(definition)?,
+            false => read_json(definition)?,
         };
         settings.apply(&mut inner)?;
         Ok(Self {
@@ -135,6 +134,14 @@ impl Tokenizer {
             Some(decoder) => decoder.decode(tokens),
             None => Ok(tokens.join(" ")),
         }
+    }
+}
+
+fn read_json(definition: &[u8]) -> Result<tokenizers::Tokenizer> {
+    // Nearly every model is BPE, and naming the type saves two copies of the vocabulary.
+    match serde_json::from_slice::<BpeTokenizer>(definition) {
+        Ok(tokenizer) => Ok(tokenizer.into()),
+        Err(_) => Ok(serde_json::from_slice(definition)?),
     }
 }
 

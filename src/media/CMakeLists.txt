@@ -1,1 +1,4 @@
-add_library(tokenmill_media INTERFACE)
+tokenmill_library(media
+  SOURCES *.cpp
+  PUBLIC tokenmill_base
+  PRIVATE tokenmill_bridge tokenmill_hub)

@@ -19,6 +19,7 @@ struct MediaPolicy {
   // If any are named, only these hosts are asked, whatever their address. Otherwise any host is
   // that has a public address.
   std::vector<std::string> domains;
+  bool follow_redirects = true;
   std::chrono::milliseconds timeout{5000};  // For a whole download, redirects included.
   size_t max_bytes = size_t{32} << 20;
   int64_t max_pixels = int64_t{64} << 20;

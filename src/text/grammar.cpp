@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
-#include "text/bridge_call.h"
+#include "bridge/call.h"
 #include "text/tokenizer.h"
 
 namespace tokenmill {

@@ -30,8 +30,8 @@ struct GrammarSpec {
   bool disable_additional_properties = false;
 
   // Free text before the constraint, for reasoning. It runs up to and including one of `ends`, such
-  // as "</think>", and the output cannot end inside it. Two line breaks may follow. With `begins`,
-  // the model may leave it out, and otherwise opens it with one of them.
+  // as "</think>", and the output cannot end inside it. JSON may follow a blank line. With
+  // `begins`, the model may leave it out, and otherwise opens it with one of them.
   struct Prelude {
     std::vector<std::string> begins;
     std::vector<std::string> ends;  // Empty for no prelude.

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "text/bridge_call.h"
+#include "bridge/call.h"
 #include "text/tokenizer_config.h"
 #include "text/utf8.h"
 
@@ -23,6 +23,23 @@ std::vector<TokenId> to_ids(const std::string& bytes) {
   return ids;
 }
 
+std::filesystem::path find_definition(const std::filesystem::path& folder) {
+  for (const char* name : {"tokenizer.json", "tokenizer.model"}) {
+    if (std::filesystem::exists(folder / name)) return folder / name;
+  }
+  throw Error(
+      "{} has no tokenizer.json or tokenizer.model, and other formats are not supported. Name a "
+      "model that has the same tokenizer with --tokenizer, or write the file with Transformers: "
+      "AutoTokenizer.from_pretrained(folder).save_pretrained(folder)",
+      folder.string());
+}
+
+std::string read_definition(const std::filesystem::path& path) {
+  if (path.extension() == ".json") return read_text_file(path);
+  const MappedFile file(path);
+  return {reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size()};
+}
+
 }  // namespace
 
 struct Tokenizer::State {
@@ -36,15 +53,8 @@ struct Tokenizer::State {
 };
 
 Tokenizer::Tokenizer(const std::filesystem::path& folder) {
-  const std::filesystem::path path = folder / "tokenizer.json";
-  if (!std::filesystem::exists(path)) {
-    throw Error(
-        "{} has no tokenizer.json, and other tokenizer formats are not supported. Name a model "
-        "that has the same tokenizer with --tokenizer, or write the file with Transformers: "
-        "AutoTokenizer.from_pretrained(folder).save_pretrained(folder)",
-        folder.string());
-  }
-  const std::string definition = read_text_file(path);
+  const std::filesystem::path path = find_definition(folder);
+  const std::string definition = read_definition(path);
   const TokenizerConfig config = read_tokenizer_config(folder);
   auto state = std::make_unique<State>();
   try {

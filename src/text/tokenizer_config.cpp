@@ -38,12 +38,15 @@ std::string tokenizer_class(const Json& config, const fs::path& folder) {
   auto name = member_or<std::string>(config, "tokenizer_class", "");
   if (family == "mistral" || family == "mixtral") return "TokenizersBackend";
   if (family == "qwen2" || (family == "qwen3" && name.empty())) return "Qwen2Tokenizer";
+  if (name.empty() && family == "bert") return "BertTokenizer";
+  if (name.empty() && family == "xlm-roberta") return "XLMRobertaTokenizer";
+  if (name.empty() && family == "gpt2") return "GPT2Tokenizer";
   if (name.ends_with("Fast")) name.resize(name.size() - 4);
   return name;
 }
 
-void add_default_tokens(Json& config, std::string_view class_name) {
-  if (class_name == "LlamaTokenizer") {
+void add_default_tokens(Json& config, std::string_view class_name, bool is_sentencepiece) {
+  if (class_name == "LlamaTokenizer" || class_name == "XLMRobertaTokenizer" || is_sentencepiece) {
     config.emplace("bos_token", "<s>");
     config.emplace("eos_token", "</s>");
     config.emplace("unk_token", "<unk>");
@@ -76,6 +79,38 @@ Json added_tokens(const Json& config) {
   return tokens;
 }
 
+// Older folders list them in a file of their own.
+Json read_added_tokens_file(const fs::path& folder) {
+  const Json ids = read_object_if_present(folder / "added_tokens.json");
+  Json tokens = Json::object();
+  for (const auto& [text, id] : ids.items()) tokens[dump_json(id)] = text;
+  return tokens;
+}
+
+// ChatGLM's own code numbers these after the model's pieces. "sop" must not split "philosophy".
+Json chatglm_tokens() {
+  Json tokens = Json::array();
+  for (const std::string_view text : {"[MASK]", "[gMASK]", "[sMASK]", "sop", "eop", "<|system|>",
+                                      "<|user|>", "<|assistant|>", "<|observation|>"}) {
+    tokens.push_back(added_token({{"content", text}, {"single_word", text.ends_with("op")}}, true));
+  }
+  return tokens;
+}
+
+// tokenizer.json's post-processor has the last word on this, but tokenizer.model has none.
+void add_surrounding_tokens(Json& settings, const Json& config, const Json& variables) {
+  const auto token_if = [&](const char* flag, bool by_default, const char* name) {
+    const bool is_added = member_or(config, flag, by_default) && variables.contains(name);
+    return is_added ? Json::array({variables[name]}) : Json::array();
+  };
+  settings["tokens_before"] = token_if("add_bos_token", true, "bos_token");
+  settings["tokens_after"] = token_if("add_eos_token", false, "eos_token");
+  if (settings["class"] == "ChatGLMTokenizer" && settings["is_sentencepiece"] == true) {
+    settings["added_tokens"] = chatglm_tokens();
+    settings["tokens_before"] = Json::array({"[gMASK]", "sop"});
+  }
+}
+
 Json named_tokens(const Json& config) {
   Json tokens = Json::object();
   const auto add = [&](const std::string& name, const Json& token) {
@@ -94,11 +129,13 @@ Json named_tokens(const Json& config) {
 }
 
 TokenizerConfig interpret(Json config, const fs::path& folder) {
+  const bool is_sentencepiece = !fs::exists(folder / "tokenizer.json");
   if (!config.contains("added_tokens_decoder")) {
     config.update(read_object_if_present(folder / "special_tokens_map.json"));
+    if (is_sentencepiece) config["added_tokens_decoder"] = read_added_tokens_file(folder);
   }
   const std::string class_name = tokenizer_class(config, folder);
-  add_default_tokens(config, class_name);
+  add_default_tokens(config, class_name, is_sentencepiece);
 
   Json variables = Json::object();
   Json special_tokens = Json::array();
@@ -112,15 +149,18 @@ TokenizerConfig interpret(Json config, const fs::path& folder) {
     for (const Json& token : config[key]) special_tokens.push_back(added_token(token, true));
   }
 
-  // add_bos_token and add_eos_token are not read: tokenizer.json's post-processor has the last
-  // word.
-  const Json settings = {{"class", class_name},
-                         {"add_prefix_space", member(config, "add_prefix_space")},
-                         {"legacy", member_or(config, "legacy", false)},
-                         {"split_special_tokens", member_or(config, "split_special_tokens", false)},
-                         {"added_tokens", added_tokens(config)},
-                         {"special_tokens", special_tokens},
-                         {"eos_token", member(variables, "eos_token")}};
+  Json settings = {{"class", class_name},
+                   {"is_sentencepiece", is_sentencepiece},
+                   {"do_lower_case", member_or(config, "do_lower_case", true)},
+                   {"strip_accents", member(config, "strip_accents")},
+                   {"tokenize_chinese_chars", member_or(config, "tokenize_chinese_chars", true)},
+                   {"add_prefix_space", member(config, "add_prefix_space")},
+                   {"legacy", member_or(config, "legacy", false)},
+                   {"split_special_tokens", member_or(config, "split_special_tokens", false)},
+                   {"added_tokens", added_tokens(config)},
+                   {"special_tokens", special_tokens},
+                   {"eos_token", member(variables, "eos_token")}};
+  add_surrounding_tokens(settings, config, variables);
   return {.bridge_settings = dump_json(settings), .special_tokens = dump_json(variables)};
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "bridge/call.h"
+
 namespace tokenmill {
 
 Utf8Prefix first_character(std::string_view bytes) {
@@ -41,6 +43,10 @@ std::string replace_invalid_utf8(std::string_view bytes) {
     bytes.remove_prefix(size);
   }
   return text;
+}
+
+std::string to_lowercase(std::string_view text) {
+  return bridge::call(bridge::tokenmill_to_lowercase, bridge::borrow(text));
 }
 
 }  // namespace tokenmill

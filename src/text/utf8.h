@@ -24,4 +24,7 @@ size_t unfinished_tail(std::string_view bytes);
 // Each broken character becomes one U+FFFD, as in Python and Rust.
 std::string replace_invalid_utf8(std::string_view bytes);
 
+// By Unicode's rules, as Python's str.lower. Throws Error if `text` is not UTF-8.
+std::string to_lowercase(std::string_view text);
+
 }  // namespace tokenmill

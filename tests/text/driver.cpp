@@ -18,7 +18,8 @@ namespace {
 std::vector<TokenId> ids(const Json& list) { return list.get<std::vector<TokenId>>(); }
 
 Json stream(const Tokenizer& tokenizer, const Json& request) {
-  Detokenizer detokenizer(tokenizer, ids(request.at("prompt")), request.at("skip"));
+  Detokenizer detokenizer(tokenizer, ids(request.at("prompt")), request.at("skip"),
+                          ids(request.value("kept", Json::array())));
   Json pieces = Json::array();
   for (const TokenId token : ids(request.at("ids"))) pieces.push_back(detokenizer.push(token));
   pieces.push_back(detokenizer.finish());
@@ -35,6 +36,13 @@ Json describe_tokens(const Tokenizer& tokenizer, const Json& request) {
                       {"special", tokenizer.is_special(token)}});
   }
   return tokens;
+}
+
+Json encode_pair(const Tokenizer& tokenizer, const Json& request) {
+  const auto texts = request.at("texts").get<std::vector<std::string>>();
+  const auto second = texts.size() > 1 ? std::optional<std::string_view>(texts[1]) : std::nullopt;
+  const auto encoding = tokenizer.encode_pair(texts.at(0), second, request.at("limit").get<int>());
+  return {{"input_ids", encoding.ids}, {"token_type_ids", encoding.type_ids}};
 }
 
 Json chat(const Json& request) {
@@ -66,6 +74,7 @@ Json answer(std::optional<Tokenizer>& tokenizer, const Json& request) {
   }
   const Tokenizer& loaded = tokenizer.value();
   if (action == "encode") return loaded.encode(request.value("text", ""), request.at("special"));
+  if (action == "pair") return encode_pair(loaded, request);
   if (action == "decode") return loaded.decode(ids(request.at("ids")), request.at("skip"));
   if (action == "stream") return stream(loaded, request);
   check(action == "tokens", "unknown action");

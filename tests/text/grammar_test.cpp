@@ -154,7 +154,7 @@ TEST_P(GrammarTest, APreludeIsFreeUntilItsEnd) {
   spec.prelude.begins = {"<think>"};
   expect_language(spec, {"{}", "<think>hm</think>\n{}"}, {"hm</think>{}", "<think>{}"});
   expect_language({.kind = Kind::choice, .choices = {"<b>"}, .prelude = spec.prelude},
-                  {"<b>", "<think></think><b>"}, {"<think><b>"});
+                  {"<b>", "<think></think><b>"}, {"<think><b>", "<think></think>\n<b>"});
 }
 
 TEST_P(GrammarTest, OnlyEndTokensFollowAFinishedText) {

@@ -190,6 +190,11 @@ def test_ids_outside_the_vocabulary_stand_for_nothing(ask, llama2):
     assert ask("decode", ids=ids, skip=False) == ""
 
 
+def test_stream_shows_the_special_tokens_that_are_kept(ask, llama2):
+    ask("load", folder=llama2)
+    assert ask("stream", prompt=[], ids=[1, 2, 0], skip=True, kept=[2]) == ["", "</s>", "", ""]
+
+
 def test_stream_keeps_whole_characters_when_cut_inside_the_next(ask, llama2):
     ask("load", folder=llama2)
     ids = [3 + byte for byte in "\n🦩🪿".encode()[:-2]]

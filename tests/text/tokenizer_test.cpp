@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "text/utf8.h"
 
 // The comparisons with Transformers are in test_tokenizer.py.
 namespace tokenmill {
@@ -41,6 +42,8 @@ TEST(Tokenizer, ServesSeveralThreadsAtOnce) {
     });
   }
 }
+
+TEST(Lowercase, CoversOtherScripts) { EXPECT_EQ(to_lowercase("A É ΟΔΟΣ 磨"), "a é οδος 磨"); }
 
 }  // namespace
 }  // namespace tokenmill

@@ -43,7 +43,8 @@ extern "C" {
 
 void tokenmill_buffer_free(Buffer buffer);
 
-// `definition` is tokenizer.json; `settings` is JSON for `Settings` in src/settings.rs.
+// `definition` is tokenizer.json or tokenizer.model; `settings` is JSON for `Settings` in
+// src/settings.rs.
 bool tokenmill_tokenizer_new(Text definition, Text settings, Tokenizer** tokenizer,
                              Vocabulary* vocabulary, Buffer* out);
 void tokenmill_tokenizer_free(Tokenizer* tokenizer);
@@ -67,6 +68,8 @@ bool tokenmill_tokenizer_find(const Tokenizer* tokenizer, Text spelling, int64_t
 bool tokenmill_tokenizer_piece(const Tokenizer* tokenizer, uint32_t id, bool is_first,
                                TokenKind* kind, Buffer* out);
 
+bool tokenmill_to_lowercase(Text text, Buffer* out);
+
 bool tokenmill_template_new(Text source, Template** compiled, TemplateTraits* traits, Buffer* out);
 void tokenmill_template_free(Template* compiled);
 
@@ -88,6 +91,11 @@ bool tokenmill_matcher_fill_mask(Matcher* matcher, uint32_t* words, size_t count
 bool tokenmill_matcher_consume(Matcher* matcher, uint32_t token, bool* allowed, Buffer* out);
 bool tokenmill_matcher_roll_back(Matcher* matcher, size_t count, Buffer* out);
 bool tokenmill_matcher_is_complete(Matcher* matcher, bool* complete, Buffer* out);
+
+// The result is RGB bytes, row by row.
+bool tokenmill_image_decode(Text file, uint64_t max_pixels, uint32_t* width, uint32_t* height,
+                            Buffer* out);
+bool tokenmill_data_url_decode(Text url, Buffer* out);
 }
 
 }  // namespace tokenmill::bridge

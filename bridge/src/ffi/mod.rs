@@ -1,6 +1,7 @@
 //! The C entry points. Each trusts its pointers to be as `include/bridge/bridge.h` describes them.
 
 mod grammar;
+mod media;
 mod template;
 mod tokenizer;
 
@@ -17,8 +18,12 @@ pub struct Text {
 }
 
 impl Text {
+    unsafe fn as_bytes(&self) -> &[u8] {
+        slice(self.data, self.size)
+    }
+
     unsafe fn as_str(&self) -> Result<&str> {
-        std::str::from_utf8(slice(self.data, self.size)).map_err(|error| {
+        std::str::from_utf8(self.as_bytes()).map_err(|error| {
             format!("the text is not UTF-8 at byte {}", error.valid_up_to()).into()
         })
     }

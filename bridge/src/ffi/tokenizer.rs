@@ -11,7 +11,7 @@ unsafe extern "C" fn tokenmill_tokenizer_new(
 ) -> bool {
     guard(out, || {
         let settings = serde_json::from_str(settings.as_str()?)?;
-        let loaded = Tokenizer::new(definition.as_str()?, &settings)?;
+        let loaded = Tokenizer::new(definition.as_bytes(), &settings)?;
         *vocabulary = loaded.vocabulary(&settings);
         *tokenizer = Box::into_raw(Box::new(loaded));
         Ok(Vec::new())
@@ -92,4 +92,9 @@ extern "C" fn tokenmill_tokenizer_piece(
         (*kind, bytes) = tokenizer.piece(id, is_first)?;
         Ok(bytes)
     })
+}
+
+#[no_mangle]
+unsafe extern "C" fn tokenmill_to_lowercase(text: Text, out: &mut Buffer) -> bool {
+    guard(out, || Ok(text.as_str()?.to_lowercase().into_bytes()))
 }

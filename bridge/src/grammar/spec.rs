@@ -74,7 +74,10 @@ impl Spec {
         let mut rules = MarkerRules::new(special_tokens);
         let ends: Vec<_> = self.prelude_ends.iter().map(|end| rules.text_until(end, end)).collect();
         let begins: Vec<_> = self.prelude_begins.iter().map(|begin| rules.marker(begin)).collect();
-        let free_text = format!(r"({}) /[ \n]{{1,2}}/?", ends.join(" | "));
+        // Models leave a blank line after their reasoning, which only JSON can take without harm.
+        let is_json = matches!(self.kind, Kind::JsonSchema | Kind::JsonObject);
+        let gap = if is_json { r"/[ \n]{1,2}/?" } else { "" };
+        let free_text = format!("({}) {gap}", ends.join(" | "));
         rules.finish(&match begins.is_empty() {
             true => format!("{free_text} @answer"),
             false => format!("(({}) {free_text})? @answer", begins.join(" | ")),

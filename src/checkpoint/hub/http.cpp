@@ -6,6 +6,7 @@
 #include <array>
 #include <cctype>
 #include <exception>
+#include <utility>
 
 #include "base/files.h"
 
@@ -14,12 +15,15 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+constexpr size_t kMaxHeaderBytes = 300 << 10;  // Older versions of libcurl have no limit.
+
 // What libcurl's callbacks share. No exception may pass through libcurl, so they keep it here.
 struct Transfer {
   CURL* curl;
   const HttpSession::BodySink* sink;
   std::chrono::milliseconds stall_timeout;
   Clock::time_point last_heard = Clock::now();
+  size_t header_bytes = 0;
   Response response;
   std::exception_ptr failure;
 };
@@ -32,6 +36,8 @@ std::string trim(std::string_view text) {
 size_t on_header(char* data, size_t, size_t size, Transfer* transfer) {
   const std::string_view line(data, size);
   transfer->last_heard = Clock::now();
+  transfer->header_bytes += size;
+  if (transfer->header_bytes > kMaxHeaderBytes) return 0;
   if (line.starts_with("HTTP/")) {
     transfer->response = {};  // What came before was a proxy's answer.
   } else if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
@@ -61,18 +67,17 @@ int abort_if_stalled(Transfer* transfer, curl_off_t, curl_off_t, curl_off_t, cur
   return Clock::now() - transfer->last_heard > transfer->stall_timeout ? 1 : 0;
 }
 
+curl_socket_t open_if_passed(HttpSession::AddressFilter* filter, curlsocktype,
+                             curl_sockaddr* peer) {
+  // libcurl keeps room after this field for an address of any family.
+  if (!(*filter)(peer->addr)) return CURL_SOCKET_BAD;
+  return socket(peer->family, peer->socktype | SOCK_CLOEXEC, peer->protocol);
+}
+
 // Scheme, host and port. Empty if `url` is malformed.
 std::string origin(const std::string& url) {
-  const std::unique_ptr<CURLU, void (*)(CURLU*)> parsed(curl_url(), curl_url_cleanup);
-  if (curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) != CURLUE_OK) return "";
-  std::string result;
-  for (const CURLUPart part : {CURLUPART_SCHEME, CURLUPART_HOST, CURLUPART_PORT}) {
-    char* text = nullptr;
-    if (curl_url_get(parsed.get(), part, &text, CURLU_DEFAULT_PORT) != CURLUE_OK) return "";
-    result += fmt::format("{} ", text);
-    curl_free(text);
-  }
-  return result;
+  const std::optional<Url> parts = parse_url(url);
+  return parts ? fmt::format("{} {} {}", parts->scheme, parts->host, parts->port) : "";
 }
 
 [[noreturn]] void throw_failure(CURLcode code, const char* detail) {
@@ -98,8 +103,8 @@ std::string Response::header(const std::string& name) const {
   return found == headers.end() ? "" : found->second;
 }
 
-HttpSession::HttpSession(const Settings& settings)
-    : settings_(settings), curl_(curl_easy_init(), curl_easy_cleanup) {
+HttpSession::HttpSession(const Settings& settings, AddressFilter filter)
+    : settings_(settings), filter_(std::move(filter)), curl_(curl_easy_init(), curl_easy_cleanup) {
   if (!curl_) throw Error("libcurl failed to start");
 }
 
@@ -118,6 +123,14 @@ Response HttpSession::get(const std::string& url, uint64_t offset, const BodySin
   return perform(&sink);
 }
 
+Response HttpSession::get_before(Clock::time_point deadline, const std::string& url,
+                                 const BodySink& sink) {
+  prepare(url);
+  const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
+  curl_easy_setopt(curl_.get(), CURLOPT_TIMEOUT_MS, std::max<long>(1, left.count()));
+  return perform(&sink);
+}
+
 void HttpSession::prepare(const std::string& url) {
   CURL* curl = curl_.get();
   const bool is_plain = url.starts_with("http://");
@@ -131,7 +144,11 @@ void HttpSession::prepare(const std::string& url) {
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
   curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L);  // Or a time-out waits for a hanging DNS lookup.
 #endif
-  if (is_plain && !settings_.http_proxy.empty()) {
+  if (filter_) {
+    curl_easy_setopt(curl, CURLOPT_PROXY, "");
+    curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, open_if_passed);
+    curl_easy_setopt(curl, CURLOPT_OPENSOCKETDATA, &filter_);
+  } else if (is_plain && !settings_.http_proxy.empty()) {
     curl_easy_setopt(curl, CURLOPT_PROXY, settings_.http_proxy.c_str());
   }
   if (!is_plain) trust_certificates();
@@ -180,6 +197,22 @@ Response HttpSession::perform(const BodySink* sink) {
   if (transfer.failure) std::rethrow_exception(transfer.failure);
   if (code != CURLE_OK) throw_failure(code, detail.data());
   return std::move(transfer.response);
+}
+
+std::optional<Url> parse_url(const std::string& text) {
+  const std::unique_ptr<CURLU, void (*)(CURLU*)> parsed(curl_url(), curl_url_cleanup);
+  if (curl_url_set(parsed.get(), CURLUPART_URL, text.c_str(), 0) != CURLUE_OK) return std::nullopt;
+  const auto get = [&](CURLUPart part, unsigned flags = 0) {
+    char* value = nullptr;
+    curl_url_get(parsed.get(), part, &value, flags);
+    const std::unique_ptr<char, void (*)(void*)> owner(value, curl_free);
+    return std::string(value == nullptr ? "" : value);
+  };
+  return Url{.whole = get(CURLUPART_URL),
+             .scheme = get(CURLUPART_SCHEME),
+             .host = get(CURLUPART_HOST),
+             .port = get(CURLUPART_PORT, CURLU_DEFAULT_PORT),
+             .path = get(CURLUPART_PATH, CURLU_URLDECODE)};
 }
 
 std::string escape_url(std::string_view text, std::string_view keep) {

@@ -104,14 +104,19 @@ Settings read_settings(const HubOptions& options) {
   if (!endpoint.starts_with("https://") && !endpoint.starts_with("http://")) {
     throw Error("HF_ENDPOINT must start with https:// or http://, but is '{}'", endpoint);
   }
-  return {.cache = fs::absolute(expand_home(cache)),
-          .endpoint = endpoint,
-          .token = find_token(options, home),
-          .offline = is_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}),
-          .progress_bar = isatty(STDERR_FILENO) == 1 && !is_on({"HF_HUB_DISABLE_PROGRESS_BARS"}),
-          .lookup_timeout = timeout("HF_HUB_ETAG_TIMEOUT", 60),
-          .stall_timeout = timeout("HF_HUB_DOWNLOAD_TIMEOUT", 3600),
-          .ca_bundles = find_ca_bundles(),
+  Settings settings = read_network_settings();
+  settings.cache = fs::absolute(expand_home(cache));
+  settings.endpoint = endpoint;
+  settings.token = find_token(options, home);
+  settings.offline = is_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"});
+  settings.progress_bar = isatty(STDERR_FILENO) == 1 && !is_on({"HF_HUB_DISABLE_PROGRESS_BARS"});
+  settings.lookup_timeout = timeout("HF_HUB_ETAG_TIMEOUT", 60);
+  settings.stall_timeout = timeout("HF_HUB_DOWNLOAD_TIMEOUT", 3600);
+  return settings;
+}
+
+Settings read_network_settings() {
+  return {.ca_bundles = find_ca_bundles(),
           .ca_folder = variable({"SSL_CERT_DIR"}),
           .http_proxy = variable({"http_proxy", "HTTP_PROXY"})};
 }

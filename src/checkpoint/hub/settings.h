@@ -25,6 +25,9 @@ struct Settings {
 
 Settings read_settings(const HubOptions& options);
 
+// Only the certificates and the proxy, for requests to other servers than the Hub.
+Settings read_network_settings();
+
 // Replaces a leading "~", which no shell does inside a variable or a YAML file.
 std::filesystem::path expand_home(const std::string& path);
 
