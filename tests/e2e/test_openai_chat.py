@@ -106,6 +106,45 @@ def test_a_trusted_request_brings_a_template_that_may_want_parts(server):
     assert prompt_for(server, messages, chat_template=template) == "<Hello><tin><cup>"
 
 
+def said(*turns):
+    return [{"role": role, "content": content} for role, content in turns]
+
+
+@pytest.mark.parametrize("content", ["m.content", "m.content | map(attribute='text') | join"])
+@pytest.mark.parametrize("reaction", ["raise_exception('System comes first')", "''"])
+def test_later_system_messages_are_the_users_to_a_template_that_takes_none(
+    server, content, reaction
+):
+    loop_over_parts = "{% for p in m.content %}{% endfor %}" if "map" in content else ""
+    template = (
+        f"{{% for m in messages %}}{loop_over_parts}{{{{ {reaction} if m.role == 'system' "
+        f"and not loop.first else m.role ~ '=' ~ {content} ~ ';' }}}}{{% endfor %}}"
+    )
+    messages = said(("system", "a"), ("developer", "b"), ("user", "c"), ("system", "d"))
+    messages += said(("assistant", "e"), ("system", "f"), ("user", "g"))
+    assert (
+        prompt_for(server, messages, chat_template=template)
+        == "system=a\n\nb;user=c\n\nd;assistant=e;user=f\n\ng;"
+    )
+    assert prompt_for(server, messages[2:]) == rendered(messages[2:])
+
+
+def test_a_template_that_adds_arguments_to_a_string_gets_them_as_text(server):
+    template = (
+        "{% for m in messages %}{% for call in m.tool_calls or [] %}"
+        "{{ call.type + call.function.arguments }}{% endfor %}{% endfor %}."
+    )
+    call = {"function": {"name": "find", "arguments": '{"shelf":4}'}}
+    messages = [*HELLO, {"role": "assistant", "tool_calls": [call]}]
+    assert prompt_for(server, messages, chat_template=template) == 'function{"shelf":4}.'
+
+
+def test_a_message_may_carry_tools_as_glm_and_phi_expect(server):
+    messages = [{"role": "system", "content": "", "tools": [{"name": "find"}]}]
+    template = "{{ messages[0].tools | tojson }}"
+    assert prompt_for(server, messages, chat_template=template) == '[{"name": "find"}]'
+
+
 def test_a_template_that_renders_nothing_is_blamed(server):
     response = server.http.post(CHAT, json={"messages": HELLO, "chat_template": "{# empty #}"})
     assert "chat template" in error_of(response)["message"]

@@ -36,7 +36,7 @@ TOOLS = [
     {"type": "function", "function": {"name": name, "description": "Do it", "parameters": schema}}
     for name, schema in [("dim_lamp", PARAMETERS), ("wait", {"type": "object", "properties": {}})]
 ]
-ARGUMENTS = {"zeta": 1.0, "alpha": ["灯", None], "note": "it's \"so\"", "on": True}
+ARGUMENTS = {"zeta": 1.0, "alpha": ["灯", None], "note": 'it\'s "so"', "on": True}
 PICTURE = [{"type": "image"}, {"type": "text", "text": " What is this? "}, {"type": "image"}]
 
 
