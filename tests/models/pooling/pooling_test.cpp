@@ -33,8 +33,11 @@ class Pooler {
   // Runs the cases in one step, and gives their results end to end.
   std::vector<float> results(const Json& cases) {
     const StepPlan plan = plan_of(cases);
-    const auto cache = backend_->make_cache({model_->cache_shape(), KvFormat::f32},
-                                            static_cast<int>(plan.page_tables.size()), kLimits);
+    // An encoder caches nothing, so any shape serves.
+    const CacheShape& shape = model_->cache_shape();
+    const auto cache =
+        backend_->make_cache({shape.layers > 0 ? shape : CacheShape{1, 1, 1, 32}, KvFormat::f32},
+                             static_cast<int>(plan.page_tables.size()), kLimits);
     model_->forward(plan, *cache);
     std::vector<float> all;
     for (int index = 0; index < std::ssize(plan.logit_rows); ++index) {
