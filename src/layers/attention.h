@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "layers/norm.h"
-#include "layers/rms_norm.h"
 #include "layers/weight_loader.h"
 
 namespace tokenmill {
@@ -45,23 +44,15 @@ class Attention {
   Attention(WeightLoader& loader, const std::string& name, int layer, int hidden_width,
             const AttentionShape& shape);
 
-  bool has_key_outliers() const { return has_key_outliers_; }
   // Appends this layer to what the model caches.
   void add_to_cache(CacheShape& cache) const;
 
   // heads = attention(norm(hidden)), with `qkv` as scratch. Null `angles` leave out the rotation.
   void attend(const Activations& hidden, const Norm& norm, const Activations* angles,
               Activations& qkv, Activations& heads) const;
-  void attend(const Activations& hidden, const Norm& norm, const Activations& angles,
-              Activations& qkv, Activations& heads) const {
-    attend(hidden, norm, &angles, qkv, heads);
-  }
 
   // out = or += output(heads)
   void output(const Activations& heads, const Write& write, Activations& out) const;
-  void add_output(const Activations& heads, Activations& hidden) const {
-    output(heads, Write::add, hidden);
-  }
 
  private:
   Backend& backend_;

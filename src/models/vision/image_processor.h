@@ -17,14 +17,20 @@ using EncodeText = std::function<std::vector<TokenId>(std::string_view)>;
 // Prepares images as the model's processor in Transformers does. Any thread may use it.
 class ImageProcessor {
  public:
+  explicit ImageProcessor(TokenId placeholder) : placeholder_(placeholder) {}
   virtual ~ImageProcessor() = default;
 
-  // The token that the chat template writes for each image.
-  virtual TokenId placeholder() const = 0;
+  // The token that the chat template writes for each image. It is also the images' feature token.
+  TokenId placeholder() const { return placeholder_; }
 
   // Throws InvalidRequest for an image that the model cannot take.
-  virtual std::shared_ptr<const ImageInput> process(const Image& image,
-                                                    const EncodeText& encode) const = 0;
+  std::shared_ptr<const ImageInput> process(const Image& image, const EncodeText& encode) const;
+
+ private:
+  // The tiles and the tokens.
+  virtual ImageInput prepare(const Image& image, const EncodeText& encode) const = 0;
+
+  TokenId placeholder_;
 };
 
 // Replaces each placeholder in `prompt` with the tokens of the next image. Throws InvalidRequest
