@@ -2,13 +2,16 @@
 
 #include <utility>
 
+#include "base/error.h"
 #include "models/families.h"
 #include "models/pooling/families.h"
+#include "models/vision/families.h"
 
 namespace tokenmill {
 namespace {
 
 using ReadShape = DecoderShape (*)(const Config&);
+using Describe = Blueprint (*)(const ModelFiles&);
 
 // Any decoder can embed or classify too, and is then saved as STEMModel or the like.
 Family decoder(std::string_view model_type, const std::string& stem, ReadShape read,
@@ -25,12 +28,20 @@ Family decoder(std::string_view model_type, const std::string& stem, ReadShape r
   return family;
 }
 
-Family encoder(std::string_view model_type, const std::string& stem,
-               Blueprint (*describe)(const ModelFiles&)) {
+Family encoder(std::string_view model_type, const std::string& stem, Describe describe) {
   return {model_type,
           {stem + "Model", stem + "ForSequenceClassification", stem + "ForMaskedLM",
            stem + "ForPreTraining"},
           describe};
+}
+
+Family with_vision(std::string_view model_type, const std::string& stem, Describe describe) {
+  return {model_type, {stem + "ForConditionalGeneration"}, [describe](const ModelFiles& files) {
+            if (files.task.value_or(ModelTask::generate) != ModelTask::generate) {
+              throw Error("{} can generate, but not embed or classify", files.architecture);
+            }
+            return describe(files);
+          }};
 }
 
 }  // namespace
@@ -61,6 +72,10 @@ const std::vector<Family>& families() {
       encoder("camembert", "Camembert", describe_roberta),
       encoder("roberta", "Roberta", describe_roberta),
       encoder("xlm-roberta", "XLMRoberta", describe_roberta),
+
+      with_vision("idefics3", "Idefics3", describe_idefics3),
+      with_vision("qwen2_5_vl", "Qwen2_5_VL", describe_qwen2_5_vl),
+      with_vision("smolvlm", "SmolVLM", describe_idefics3),
   };
   return all;
 }
