@@ -1,4 +1,5 @@
 add_subdirectory(drafting)
+add_subdirectory(jobs)
 add_subdirectory(options)
 
 tokenmill_test(engine

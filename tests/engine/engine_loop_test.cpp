@@ -161,5 +161,75 @@ TEST_F(EngineLoopTest, AStalledStepFailsEveryRequestButIdlenessDoesNot) {
   resume.count_down();
 }
 
+TEST_F(EngineLoopTest, ChoicesCountInTheQueueAndEndOneByOne) {
+  hold_first_step();
+  std::vector<RequestUpdate> outcomes(3);
+  EngineLoop loop(fake.engine, fake.pool, {.max_queued_requests = 4});
+  Request request = greedy({1}, 5);
+  request.choices = 3;
+  const auto record = [&](RequestUpdate&& update) {
+    RequestUpdate& outcome = outcomes.at(update.choice);
+    merge(outcome, std::move(update));
+  };
+  const RequestId id = loop.submit(request, record);
+  in_step.wait();
+  EXPECT_THROW(loop.submit(request, record), QueueFull);
+  loop.abort(id, 0);
+  resume.count_down();
+  loop.drain(10min);
+  EXPECT_EQ(outcomes[0].finish_reason, FinishReason::abort);
+  EXPECT_THAT(outcomes[0].tokens, ElementsAre(2));
+  EXPECT_THAT(outcomes[2].tokens, ElementsAre(2, 3, 4, 5, 6));
+}
+
+TEST_F(EngineLoopTest, AFailureEndsEveryChoiceAndEveryWaitForAnAdapter) {
+  hold_first_step([] { throw std::runtime_error("the model broke"); });
+  std::vector<int> failed_choices;
+  std::latch freed{1};
+  EngineLoop loop(fake.engine, fake.pool, reporting_failure());
+  const AdapterId adapter = loop.load_adapter("sound");
+  loop.submit({.prompt = {1}, .choices = 2, .adapter = adapter},
+              [&](RequestUpdate&& update) { failed_choices.push_back(update.choice); });
+  in_step.wait();
+  loop.unload_adapter(adapter, [&] { freed.count_down(); });
+  resume.count_down();
+  EXPECT_THROW(loop.load_adapter("sound"), EngineUnavailable);
+  freed.wait();
+  failure.get_future().wait();
+  EXPECT_THAT(failed_choices, ElementsAre(0, 1));
+}
+
+TEST_F(EngineLoopTest, AnUnloadRefusesNewRequestsAndWaitsForTheOthers) {
+  hold_first_step();
+  std::promise<bool> had_ended;
+  EngineLoop loop(fake.engine, fake.pool, {});
+  EXPECT_THROW(loop.load_adapter("broken"), Error);
+  Request request = greedy({1}, 20);
+  request.adapter = loop.load_adapter("sound");
+  first.submit(loop, request);
+  in_step.wait();
+  EXPECT_THAT(loop.statistics().running_adapters, ElementsAre(request.adapter));
+  loop.unload_adapter(request.adapter, [&] { had_ended.set_value(first.has_ended()); });
+  EXPECT_THROW(second.submit(loop, request), InvalidRequest);
+  resume.count_down();
+  EXPECT_TRUE(had_ended.get_future().get());
+  EXPECT_EQ(first.outcome().tokens.size(), 20);
+  EXPECT_TRUE(fake.model.adapters.empty());
+  EXPECT_NE(loop.load_adapter("sound"), request.adapter) << "or it would find the old one's pages";
+}
+
+TEST_F(EngineLoopTest, AResetEmptiesThePrefixCacheForLaterRequests) {
+  Client third;
+  EngineLoop loop(fake.engine, fake.pool, {});
+  const auto cached_tokens = [&](Client& client) {
+    client.submit(loop, greedy(std::vector<TokenId>(40), 1));
+    return client.outcome().cached_tokens;
+  };
+  EXPECT_EQ(cached_tokens(first), 0);
+  EXPECT_EQ(cached_tokens(second), 32);
+  loop.reset_prefix_cache();
+  EXPECT_EQ(cached_tokens(third), 0);
+}
+
 }  // namespace
 }  // namespace tokenmill

@@ -103,15 +103,37 @@ TEST(Engine, RefusesWhatCanNeverRun) {
   EXPECT_THAT(refusal(greedy({1}, INT32_MAX)), HasSubstr("2147483648 tokens"));
   EXPECT_THAT(refusal(greedy(std::vector<TokenId>(256), std::nullopt)), HasSubstr("prompt: This"));
   EXPECT_THAT(refusal({{1}, {.min_tokens = 256}}), HasSubstr("min_tokens: This"));
+  EXPECT_THAT(refusal({{1}, {.bad_words = {{1, 50}}}}), HasSubstr("bad_words: Token id 50"));
+  EXPECT_THAT(refusal({{1}, {.bad_words = {{1}, {}}}}), HasSubstr("bad_words: A word"));
+  EXPECT_THAT(refusal({.prompt = {1}, .choices = 0}), HasSubstr("n: n must"));
+}
+
+TEST(Engine, RefusesABeamSearchThatCanNeverRun) {
+  const auto search = [](int choices, BeamSearchParams params, int max_tokens) {
+    Request request = greedy(std::vector<TokenId>(64), max_tokens);
+    request.choices = choices;
+    request.beam_search = params;
+    return refusal(request);
+  };
+  // Of 64 pages, the prompt takes 4.
+  EXPECT_EQ(search(1, {10}, 97), "");
+  EXPECT_THAT(
+      search(1, {10}, 98),
+      HasSubstr(
+          "best_of: A search with 10 beams of 98 tokens after a prompt of 64 needs 74 pages"));
+  EXPECT_THAT(search(10, {10}, 98), testing::StartsWith("n: A search"));
+  EXPECT_THAT(search(3, {2}, 9), HasSubstr("best_of must be at least n=3"));
+  EXPECT_THAT(search(1, {257}, 1), HasSubstr("at most 256"));
+  EXPECT_THAT(search(1, {2, NAN}, 9), HasSubstr("length_penalty: "));
+  EXPECT_THAT(search(1, {2}, 0), HasSubstr("max_tokens: "));
 }
 
 TEST(Engine, SeedsComeFromTheRequestOrElseFromTheEngine) {
-  const auto sampled = [](std::optional<int64_t> seed, int choice = 0) {
-    return Request{{1}, {.temperature = 5, .seed = seed, .max_tokens = 20}, choice};
+  const auto sampled = [](std::optional<int64_t> seed) {
+    return Request{{1}, {.temperature = 5, .seed = seed, .max_tokens = 20}};
   };
   EXPECT_EQ(run_one(sampled(0)).tokens, run_one(sampled(0)).tokens);
   EXPECT_NE(run_one(sampled(0)).tokens, run_one(sampled(int64_t{1} << 40)).tokens);
-  EXPECT_NE(run_one(sampled(0)).tokens, run_one(sampled(0, 1)).tokens);
   EXPECT_NE(run_one(sampled(-1)).tokens, run_one(sampled(-1)).tokens);
 
   EngineConfig config = fake_config();

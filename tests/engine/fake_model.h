@@ -3,6 +3,7 @@
 #include <cmath>
 #include <functional>
 #include <memory>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -19,12 +20,16 @@ class FakeModel final : public Model {
   static constexpr TokenId kNanToken = 49;
 
   std::function<void(const StepPlan&)> on_forward = [](const StepPlan&) {};
+  std::set<AdapterId> adapters;
 
   int vocab_size() const override { return kVocabulary; }
   const CacheShape& cache_shape() const override { return shape_; }
 
   void forward(const StepPlan& plan, KvCache& /*cache*/) override {
     on_forward(plan);
+    for (const SequenceSpan& span : plan.sequences) {
+      check(span.adapter == kNoAdapter || adapters.contains(span.adapter), "an adapter is loaded");
+    }
     inputs_.clear();
     for (const int row : plan.logit_rows) inputs_.push_back(plan.tokens.at(row));
   }
@@ -39,6 +44,12 @@ class FakeModel final : public Model {
     }
     return logits_;
   }
+
+  void load_adapter(int32_t id, const std::filesystem::path& folder, int /*max_rank*/) override {
+    if (folder == "broken") throw Error("the adapter does not fit");
+    adapters.insert(id);
+  }
+  void unload_adapter(int32_t id) override { adapters.erase(id); }
 
  private:
   CacheShape shape_;

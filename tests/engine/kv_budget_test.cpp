@@ -15,10 +15,11 @@ using testing::ThrowsMessage;
 constexpr size_t kMiB = size_t{1} << 20;
 
 // A page is 1 MiB, and a sequence takes 512 of them.
-KvBudget budget(const EngineOptions& options, size_t limit_in_mib) {
+KvBudget budget(const EngineOptions& options, size_t limit_in_mib, std::vector<int> windows = {0}) {
   return choose_kv_budget(options, {.memory_limit = limit_in_mib * kMiB,
                                     .model = {.weights = 700 * kMiB, .scratch = 50 * kMiB},
                                     .page_bytes = kMiB,
+                                    .scheduler = {.windows = std::move(windows)},
                                     .wanted_length = 8192});
 }
 
@@ -62,6 +63,14 @@ TEST(KvBudget, NoRoomAtAllIsAnErrorWithTheNumbers) {
   EXPECT_THAT([] { budget({}, 800); },
               ThrowsMessage<Error>(AllOf(HasSubstr("800.0 MiB"), HasSubstr("weights (700.0 MiB)"),
                                          HasSubstr("--gpu-memory-utilization"))));
+}
+
+TEST(KvBudget, AWindowNeedsPagesOnlyForItselfAndAStep) {
+  // A step has 512 rows, so each window takes (511 + 512) / 16 pages, rounded up, and one more.
+  const EngineOptions options{.kv_cache_memory_bytes = (400 + 2 * 65) * kMiB};
+  EXPECT_EQ(budget(options, 4000, {0, 512, 512}).max_model_len, 400 * 16);
+  EXPECT_EQ(budget(options, 4000, {512, 512}).max_model_len, 8192);
+  EXPECT_EQ(budget({.num_gpu_blocks_override = 8}, 4000, {0, 512, 512}).max_model_len, 128);
 }
 
 }  // namespace

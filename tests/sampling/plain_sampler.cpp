@@ -15,10 +15,20 @@ int occurrences(const std::vector<TokenId>& tokens, TokenId token) {
   return static_cast<int>(std::count(tokens.begin(), tokens.end(), token));
 }
 
+bool completes_bad_word(TokenId token, const SamplingParams& params, std::vector<TokenId> output) {
+  output.push_back(token);
+  for (const std::vector<TokenId>& word : params.bad_words) {
+    if (word.size() > output.size()) continue;
+    if (word == std::vector(output.end() - std::ssize(word), output.end())) return true;
+  }
+  return false;
+}
+
 // In float, like vLLM, so that the same tokens tie.
 double apply_rules(float logit, TokenId token, const SamplingParams& params,
                    const std::vector<TokenId>& prompt, const std::vector<TokenId>& output) {
   if (params.allowed_token_ids && occurrences(*params.allowed_token_ids, token) == 0) return kNever;
+  if (!params.bad_words.empty() && completes_bad_word(token, params, output)) return kNever;
   for (const LogitBias& entry : params.logit_bias) {
     if (entry.token == token) logit += std::clamp(entry.bias, -100.F, 100.F);
   }

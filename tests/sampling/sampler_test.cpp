@@ -20,12 +20,13 @@ struct Case {
   SamplingParams params;
   std::vector<TokenId> prompt;
   std::vector<TokenId> output;
+  std::vector<uint32_t> mask;
 
   Sample sample(Sampler& sampler, double uniform) const {
     LogitRules rules(params, prompt);
     for (const TokenId token : output) rules.record_output(token);
     std::vector<float> row = logits;
-    return sampler.sample(row, params, rules, uniform);
+    return sampler.sample(row, params, rules, {uniform, mask, true});
   }
 
   TokenId token(double uniform) const {
@@ -33,7 +34,20 @@ struct Case {
     return sample(sampler, uniform).token;
   }
 
-  std::vector<double> processed() const { return plain::process(logits, params, prompt, output); }
+  std::vector<float> masked() const {
+    std::vector<float> row = logits;
+    for (size_t token = 0; token < row.size() && !mask.empty(); ++token) {
+      if ((mask[token / 32] & 1U << token % 32) == 0) row[token] = -INFINITY;
+    }
+    return row;
+  }
+
+  std::vector<double> raw() const {
+    const std::vector<float> row = masked();
+    return {row.begin(), row.end()};
+  }
+
+  std::vector<double> processed() const { return plain::process(masked(), params, prompt, output); }
 };
 
 // Rows from flat to peaked, some full of ties, with every rule on or off.
@@ -70,6 +84,15 @@ Case random_case(std::mt19937& random) {
                    .logprobs = one_of({0, 1, 20, kAllLogprobs})};
   if (random() % 4 == 0) result.params.logit_bias = {{3, 2.5F}, {best, -1000}};
   if (random() % 4 == 0) result.params.allowed_token_ids = tokens(30);
+  if (random() % 3 == 0) {
+    // The first three are about to be completed, and the others are not.
+    const TokenId third = result.output[2];
+    result.params.bad_words = {{1}, {best, 2}, {third, best, 4}, {third, 5}, {0, best, 6, 7, 8, 9}};
+  }
+  if (random() % 3 == 0) {
+    for (int token = 0; token < size; token += 32) result.mask.push_back(random() | random());
+    result.mask.back() &= ~0U >> (-size & 31);
+  }
   return result;
 }
 
@@ -86,7 +109,7 @@ void expect_entry(const TokenLogprob& entry, const std::vector<double>& values,
 
 void expect_logprobs(const Case& test, LogprobsMode mode, const Sample& sample) {
   using enum LogprobsMode;
-  std::vector<double> values(test.logits.begin(), test.logits.end());
+  std::vector<double> values = test.raw();
   if (mode == processed_logits || mode == processed_logprobs) values = test.processed();
   const std::vector<TokenId> order = plain::ranking(values);
   if (mode == raw_logprobs || mode == processed_logprobs) values = plain::log_softmax(values);
@@ -127,6 +150,7 @@ TEST(Sampler, AgreesWithAPlainImplementation) {
       const Sample sample = test.sample(sampler, uniform);
       expect_token(test, uniform, sample.token);
       expect_logprobs(test, mode, sample);
+      EXPECT_NEAR(sample.likelihood, plain::log_softmax(test.raw())[sample.token], 2e-4);
     }
   }
 }
@@ -162,6 +186,10 @@ TEST(Sampler, FrequenciesPassAChiSquareTest) {
     EXPECT_LT(std::abs(chi_square_excess(test, exact, by_position)), 3.5);
     EXPECT_LT(std::abs(chi_square_excess(test, exact, by_seed)), 3.5);
   }
+
+  test.params = {.bad_words = {{0}, {2}}};
+  test.mask = std::vector<uint32_t>(10, 0x0f0f0f0f);
+  EXPECT_LT(std::abs(chi_square_excess(test, plain::log_softmax(test.processed()), by_seed)), 3.5);
 
   test.params = {};
   const std::vector<double> exact = plain::log_softmax(test.processed());
@@ -206,6 +234,16 @@ TEST(Sampler, RefusesARowThatIsNotFiniteOrHasNoTokenLeft) {
   }
   const Case all_banned{.logits = {1, 2}, .params = {.min_tokens = 1, .stop_token_ids = {0, 1}}};
   EXPECT_THROW(all_banned.token(0.5), Error);
+}
+
+TEST(Sampler, AGrammarEndsDespiteMinTokensOrIgnoreEosOnlyWhenItMust) {
+  for (SamplingParams params :
+       {SamplingParams{.min_tokens = 9}, SamplingParams{.ignore_eos = true}}) {
+    params.temperature = 0;
+    params.eos_token_id = 1;
+    EXPECT_EQ((Case{.logits = {9, 5, 1}, .params = params, .mask = {0b110}}.token(0)), 2);
+    EXPECT_EQ((Case{.logits = {9, 5, 1}, .params = params, .mask = {0b010}}.token(0)), 1);
+  }
 }
 
 TEST(RandomDraw, IsSplitMix64AndChoicesContinueTheSeed) {

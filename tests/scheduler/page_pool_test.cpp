@@ -9,17 +9,19 @@ namespace {
 // Leaves an idle page that is cached under one token.
 PageId cache_page(PagePool& pool, TokenId token) {
   const PageId page = pool.allocate();
-  pool.publish({.tokens = {&token, 1}}, page);
+  const PrefixId prefix = pool.prefixes().hold({.tokens = {&token, 1}});
+  pool.publish(page, prefix, 0);
+  pool.prefixes().let_go(prefix);
   pool.drop(page);
   return page;
 }
 
 bool is_cached(const PagePool& pool, TokenId token) {
-  return pool.find({.tokens = {&token, 1}}).has_value();
+  return pool.prefixes().find({.tokens = {&token, 1}}).has_value();
 }
 
 TEST(PagePool, ReusesSparePagesThenUntouchedOnesThenCachedOnes) {
-  PagePool pool(3, 3);
+  PagePool pool({.pages = 3, .max_idle_pages = 3});
   const PageId cached = cache_page(pool, 7);
   const PageId spare = pool.allocate();
   pool.drop(spare);
@@ -32,13 +34,13 @@ TEST(PagePool, ReusesSparePagesThenUntouchedOnesThenCachedOnes) {
 }
 
 TEST(PagePool, AFullCacheIsRecycledRatherThanGrown) {
-  PagePool pool(1000, 2);
+  PagePool pool({.pages = 1000, .max_idle_pages = 2});
   for (TokenId token = 0; token < 50; ++token) EXPECT_LT(cache_page(pool, token), 2);
   EXPECT_TRUE(is_cached(pool, 48) && is_cached(pool, 49));
 }
 
 TEST(PagePool, TrimGivesUpSparePagesBeforeCachedOnes) {
-  PagePool pool(10, 1);
+  PagePool pool({.pages = 10, .max_idle_pages = 1});
   const PageId first = pool.allocate();
   const PageId second = pool.allocate();
   cache_page(pool, 7);

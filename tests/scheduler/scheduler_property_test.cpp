@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
 
+#include "scheduler/page_needs.h"
 #include "scheduler/simulation.h"
 
 namespace tokenmill {
@@ -12,26 +13,33 @@ int between(int low, int high) {
 
 SchedulerConfig any_config() {
   const int max_sequences = between(1, 8);
-  return {.pages = between(2, 24),
+  std::vector<int> windows(between(1, 3));
+  for (int& window : windows) window = between(0, 1) * between(1, 9);
+  return {.pages = between(2, 24) * static_cast<int>(windows.size()),
           .page_tokens = between(1, 4),
-          .max_idle_pages = between(0, 30),
+          .max_idle_pages = between(0, 60),
           .max_sequences = max_sequences,
           .max_step_rows = max_sequences + between(0, 20),
           .prefix_caching = between(0, 4) > 0,
-          .by_priority = between(0, 1) == 1};
+          .by_priority = between(0, 1) == 1,
+          .windows = windows,
+          .max_adapters = between(1, 3)};
 }
 
 // Prompts differ in one place at most, so they share prefixes of every length.
 void add_any(Simulation& simulation, SequenceId id, int capacity) {
-  std::vector<TokenId> prompt(between(1, capacity - 1));
-  prompt[between(0, static_cast<int>(prompt.size()) - 1)] = between(0, 2);
-  const int room = capacity - static_cast<int>(prompt.size());
-  simulation.add({.id = id,
-                  .prompt = prompt,
-                  .priority = between(-1, 1),
-                  .cache_salt = between(0, 5) == 0 ? "salt" : "",
-                  .scores_prompt = between(0, 5) == 0},
-                 between(1, room));
+  const int length = between(1, capacity - 1);
+  NewSequence sequence{.id = id,
+                       .prompt = std::vector<TokenId>(length),
+                       .priority = between(-1, 1),
+                       .cache_salt = between(0, 5) == 0 ? "salt" : "",
+                       .scores_prompt = between(0, 5) == 0,
+                       .branches = std::max(between(-5, 4), 1),
+                       .adapter = std::max(between(-6, 2), kNoAdapter)};
+  sequence.prompt[between(0, length - 1)] = between(0, 2);
+  if (between(0, 3) == 0) sequence.marks = {{between(0, length - 1), between(0, 1) ? "a" : "b"}};
+  const Habits habits{.rest_steps = std::max(between(-12, 2), 0), .is_beam = between(0, 1) == 0};
+  simulation.add(sequence, between(1, std::min(capacity - length, 30)), habits);
 }
 
 Simulation::Guesses any_guesses() { return {between(0, 9), between(0, 6)}; }
@@ -42,6 +50,7 @@ TEST(SchedulerProperties, AnyTrafficIsServedFromTheRightPagesAndLeaksNone) {
   uint64_t cached_tokens = 0;
   int accepted = 0;
   int rejected = 0;
+  int copies = 0;
   EXPECT_TRUE(rc::check([&] {
     const SchedulerConfig config = any_config();
     Simulation simulation(config);
@@ -49,17 +58,21 @@ TEST(SchedulerProperties, AnyTrafficIsServedFromTheRightPagesAndLeaksNone) {
     for (int actions = between(1, 150); actions > 0; --actions) {
       const int action = between(0, 9);
       if (action < 3) {
-        add_any(simulation, added++, config.pages * config.page_tokens);
+        add_any(simulation, added++, longest_sequence(config, config.pages, 80));
       } else if (action == 3) {
         const SequenceId id = between(0, added);
         if (simulation.is_live(id)) simulation.abort(id);
+      } else if (action == 4 && between(0, 15) == 0) {
+        simulation.reset_prefix_cache();
       } else {
         simulation.step({between(0, 400), between(0, 10), between(1, 4)},
                         action < 7 ? Simulation::Guesser() : any_guesses);
       }
     }
     simulation.finish();
-    RC_ASSERT(simulation.scheduler().held_pages() == 0);
+    simulation.reset_prefix_cache();
+    RC_ASSERT(simulation.scheduler().pool().held() == 0);
+    copies += simulation.copied_pages();
     preemptions += simulation.scheduler().counters().preemptions;
     cached_tokens += simulation.scheduler().counters().cached_tokens;
     accepted += simulation.accepted_guesses();
@@ -69,6 +82,7 @@ TEST(SchedulerProperties, AnyTrafficIsServedFromTheRightPagesAndLeaksNone) {
   EXPECT_GT(cached_tokens, 100);
   EXPECT_GT(accepted, 100);
   EXPECT_GT(rejected, 100);
+  EXPECT_GT(copies, 100);
 }
 
 TEST(SchedulerProperties, SimultaneousRequestsComputeACommonPrefixOnce) {
@@ -86,6 +100,38 @@ TEST(SchedulerProperties, SimultaneousRequestsComputeACommonPrefixOnce) {
     }
     simulation.finish();
     RC_ASSERT(simulation.computed_rows() == common + count);
+  }));
+}
+
+TEST(SchedulerProperties, BranchesComputeTheirPromptOnceWithOrWithoutTheCache) {
+  EXPECT_TRUE(rc::check([] {
+    SchedulerConfig config = any_config();
+    config.pages = 1000;
+    Simulation simulation(config);
+    const int length = between(1, 50);
+    const int branches = between(2, 12);
+    const int outputs = between(1, 5);
+    simulation.add({.prompt = std::vector<TokenId>(length),
+                    .scores_prompt = between(0, 1) == 0,
+                    .branches = branches},
+                   outputs);
+    simulation.finish();
+    RC_ASSERT(simulation.computed_rows() == length + branches * (outputs - 1));
+  }));
+}
+
+TEST(SchedulerProperties, BeamsThatAreSaidToFitAreNeverPreempted) {
+  EXPECT_TRUE(rc::check([] {
+    SchedulerConfig config = any_config();
+    const int length = between(1, 50);
+    const int width = between(1, 6);
+    const int outputs = between(2, 40);
+    config.pages = static_cast<int>(most_pages(config, length + outputs - 1, width, length));
+    Simulation simulation(config);
+    simulation.add({.prompt = std::vector<TokenId>(length), .branches = width}, outputs,
+                   {.is_beam = true});
+    simulation.finish();
+    RC_ASSERT(simulation.scheduler().counters().preemptions == 0U);
   }));
 }
 

@@ -113,5 +113,57 @@ TEST(Scheduler, ByPriorityTheLowestValueRunsFirstAndIsPreemptedLast) {
   EXPECT_THAT(rows_of(simulation.step()), ElementsAre(Pair(2, 16), Pair(1, 12)));
 }
 
+TEST(Scheduler, TheCacheKeepsAdaptersAndImagesApart) {
+  Simulation simulation({.pages = 100});
+  const auto cached = [&](AdapterId adapter, std::vector<ContentMark> marks) {
+    return cached_tokens(
+        simulation, {.prompt = counting(0, 50), .adapter = adapter, .marks = std::move(marks)});
+  };
+  EXPECT_EQ(cached(kNoAdapter, {}), 0);
+  EXPECT_EQ(cached(0, {}), 0);
+  EXPECT_EQ(cached(1, {}), 0);
+  EXPECT_EQ(cached(0, {}), 48);
+  EXPECT_EQ(cached(0, {{20, "cat"}}), 16);
+  EXPECT_EQ(cached(0, {{20, "dog"}}), 16);
+  EXPECT_EQ(cached(0, {{21, "cat"}}), 16);
+  EXPECT_EQ(cached(0, {{20, "cat"}, {40, "dog"}}), 32);
+  EXPECT_EQ(cached(0, {{20, "cat"}}), 48);
+  simulation.reset_prefix_cache();
+  EXPECT_EQ(cached(0, {}), 0);
+}
+
+TEST(Scheduler, ASequenceOutgrowsThePoolBehindItsWindowAndItsEndStaysCached) {
+  Simulation simulation({.pages = 6, .max_sequences = 1, .max_step_rows = 16, .windows = {32}});
+  EXPECT_EQ(cached_tokens(simulation, {1, counting(0, 1000)}), 0);
+  EXPECT_EQ(cached_tokens(simulation, {2, counting(0, 1010)}), 992);
+  EXPECT_EQ(cached_tokens(simulation, {3, counting(0, 500)}), 0) << "those pages are long gone";
+  EXPECT_EQ(simulation.scheduler().counters().preemptions, 0);
+}
+
+TEST(Scheduler, OnlyTheBaseModelPassesARequestThatWaitsForAnAdaptersPlace) {
+  Simulation simulation({.pages = 100, .max_adapters = 1});
+  for (SequenceId id = 1; const AdapterId adapter : {0, 1, 0, kNoAdapter}) {
+    simulation.add({.id = id++, .prompt = counting(0, 4), .adapter = adapter}, 1);
+  }
+  EXPECT_THAT(simulation.scheduler().waiting_adapters(), ElementsAre(0, 1));
+  EXPECT_THAT(rows_of(simulation.step()), ElementsAre(Pair(1, 4), Pair(4, 4)));
+  EXPECT_THAT(rows_of(simulation.step()), ElementsAre(Pair(2, 4)));
+  EXPECT_THAT(rows_of(simulation.step()), ElementsAre(Pair(3, 4)));
+}
+
+TEST(Scheduler, AnEncodersPromptsRunWholeAndTakeNoPages) {
+  Simulation simulation({.max_sequences = 4,
+                         .max_step_rows = 10,
+                         .prefix_caching = false,
+                         .windows = {},
+                         .chunks_prompts = false});
+  for (SequenceId id = 1; const int length : {4, 5, 2, 10}) {
+    simulation.add({id++, counting(0, length)}, 1);
+  }
+  EXPECT_THAT(rows_of(simulation.step()), ElementsAre(Pair(1, 4), Pair(2, 5)));
+  EXPECT_THAT(rows_of(simulation.step()), ElementsAre(Pair(3, 2)));
+  EXPECT_THAT(rows_of(simulation.step()), ElementsAre(Pair(4, 10)));
+}
+
 }  // namespace
 }  // namespace tokenmill

@@ -1,5 +1,7 @@
 #include "engine/jobs/sequences.h"
 
+#include <fmt/format.h>
+
 #include <utility>
 
 #include "engine/jobs/job.h"
@@ -15,6 +17,9 @@ SequenceId Sequences::start(Job& job, int branches, bool scores_prompt) {
                        .scores_prompt = scores_prompt,
                        .branches = branches,
                        .adapter = request.adapter};
+  if (!request.token_types.empty()) {
+    sequence.marks.push_back({0, fmt::format("{}", fmt::join(request.token_types, " "))});
+  }
   for (const PromptImage& image : request.images) {
     const auto& digest = image.input->digest;
     sequence.marks.push_back({image.first_position, {digest.begin(), digest.end()}});

@@ -62,10 +62,7 @@ class Speculation : public testing::Test {
 
     FakeEngine plain(config);
     for (size_t i = 0; const RequestUpdate& expected : run_all(plain.engine, requests)) {
-      const RequestUpdate& outcome = outcomes[i++];
-      EXPECT_EQ(outcome.tokens, expected.tokens);
-      EXPECT_TRUE(outcome.logprobs == expected.logprobs);
-      EXPECT_EQ(outcome.finish_reason, expected.finish_reason);
+      expect_same(outcomes[i++], expected);
     }
     EXPECT_EQ(counts.generation_tokens, plain.engine.statistics().generation_tokens);
     EXPECT_EQ(counts.kv_cache_usage, 0);

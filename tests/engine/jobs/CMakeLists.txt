@@ -1,0 +1,3 @@
+tokenmill_test(jobs
+  SOURCES *.cpp ../../sampling/plain_sampler.cpp
+  LIBRARIES tokenmill_engine)
