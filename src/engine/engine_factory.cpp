@@ -63,7 +63,8 @@ SchedulerConfig choose_scheduling(const EngineOptions& options, const ModelChoic
           .prefix_caching = options.enable_prefix_caching && models.target.causal,
           .by_priority = options.scheduling_policy == EngineOptions::SchedulingPolicy::priority,
           .windows = std::move(windows),
-          .chunks_prompts = models.target.causal};
+          .chunks_prompts = models.target.causal,
+          .max_adapters = options.max_loras.value_or(SchedulerConfig().max_adapters)};
 }
 
 // The same, and the context length.

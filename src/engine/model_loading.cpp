@@ -1,6 +1,7 @@
 #include "engine/model_loading.h"
 
 #include <algorithm>
+#include <cstdint>
 #include <utility>
 
 #include "backend/cpu/cpu_backend.h"
@@ -9,9 +10,12 @@
 #include "checkpoint/checkpoint.h"
 #include "engine/local_worker.h"
 #include "engine/precision.h"
+#include "models/footprint.h"
 
 namespace tokenmill {
 namespace {
+
+constexpr StepLimits kLeastLimits{.rows = 1, .positions = 1};
 
 class NoCache final : public KvCache {
  public:
@@ -48,18 +52,29 @@ CpuBackendOptions choose_backend(const EngineOptions& options, const ModelConfig
           .weight_cache = choose_weight_cache(options, config, checkpoint)};
 }
 
-// Finding this out by loading would get the process killed, with no message.
-void check_weights_fit(const Precision& precision, const Checkpoint& checkpoint,
-                       size_t memory_limit) {
+size_t least_packed_bytes(const Checkpoint& checkpoint, const Precision& precision) {
   size_t bits = 0;
   for (const FloatType stored : {FloatType::f32, FloatType::f16, FloatType::bf16}) {
     size_t each = 8 * size_of(precision.narrow_to.value_or(stored));
     if (precision.quantization) each = precision.quantization == WeightFormat::int8 ? 8 : 6;
     bits += checkpoint.count_values(stored) * each;
   }
-  if (bits / 8 <= memory_limit) return;
+  return bits / 8;
+}
+
+// Finding this out by loading would get the process killed, with no message. The files may hold
+// tensors that go unused and the config may misstate their type, so both must say so.
+void check_weights_fit(const EngineOptions& options, const ModelConfig& config,
+                       const Checkpoint& checkpoint, size_t memory_limit, ThreadPool& pool) {
+  const Precision precision = choose_precision(options);
+  size_t bytes = checkpoint.is_dummy() ? SIZE_MAX : least_packed_bytes(checkpoint, precision);
+  if (bytes <= memory_limit) return;
+  const auto counter = make_cpu_backend(pool, {.isa = options.isa, .measure_only = true});
+  const LoadOptions least{precision.quantization, precision.narrow_to, kLeastLimits};
+  bytes = std::min(bytes, measure_model(config, *counter, least).memory.weights);
+  if (bytes <= memory_limit) return;
   throw Error("the weights need over {}, but this process may use only {}: allow more memory{}",
-              describe_bytes(bits / 8), describe_bytes(memory_limit),
+              describe_bytes(bytes), describe_bytes(memory_limit),
               precision.quantization == WeightFormat::mxfp6 ? "" : ", or use --quantization mxfp6");
 }
 
@@ -85,7 +100,7 @@ ModelOnBackend load_onto_backend(const EngineOptions& options, const ModelConfig
                                  std::unique_ptr<Backend> backend) {
   const Precision precision = choose_precision(options);
   Checkpoint checkpoint = open_checkpoint(options, config);
-  check_weights_fit(precision, checkpoint, settings.memory_limit);
+  check_weights_fit(options, config, checkpoint, settings.memory_limit, pool);
   if (!backend) backend = make_cpu_backend(pool, choose_backend(options, config, checkpoint));
 
   auto [model, weight_format] = load_model(
@@ -110,7 +125,7 @@ void pack_weights(const EngineOptions& options, const ModelConfig& config, Threa
   const Precision precision = choose_precision(options);
   const auto backend = make_cpu_backend(pool, backend_options);
   load_model(config, checkpoint, *backend,
-             {precision.quantization, precision.narrow_to, {.rows = 1, .positions = 1}});
+             {precision.quantization, precision.narrow_to, kLeastLimits});
 }
 
 }  // namespace tokenmill

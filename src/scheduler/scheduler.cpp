@@ -107,12 +107,12 @@ void Scheduler::publish(Sequence& sequence, int end) {
 // The pages return to the pool before the next schedule(), so they cost nobody a place.
 int Scheduler::reserve_draft(SequenceId id, int wanted) {
   Sequence& sequence = sequences_.at(id);
+  // The known rows count as written: others may share a page that they fill, and need it filled.
+  const int known = sequence.length();
   int granted = std::min(wanted, spare_rows_);
-  while (granted > 0 && sequence.pages.missing(sequence.computed, sequence.length() + granted) >
-                            pool_.available()) {
+  while (granted > 0 && sequence.pages.missing(known, known + granted) > pool_.available())
     --granted;
-  }
-  sequence.pages.extend(sequence.computed, sequence.length() + granted, schedule_.plan.page_copies);
+  sequence.pages.extend(known, known + granted, schedule_.plan.page_copies);
   spare_rows_ -= granted;
   return granted;
 }

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "base/temporary_folder.h"
 #include "engine/options/options.h"
 #include "engine/outcome.h"
 #include "engine/precision.h"
@@ -18,8 +19,9 @@ using testing::ThrowsMessage;
 
 class EngineFactory : public testing::Test {
  protected:
-  std::unique_ptr<Engine> start(const EngineOptions& options) {
-    return make_engine(options, "tests/fixtures/models/tiny-llama", pool, size_t{1} << 30);
+  std::unique_ptr<Engine> start(const EngineOptions& options,
+                                const std::string& model = "tiny-llama") {
+    return make_engine(options, "tests/fixtures/models/" + model, pool, size_t{1} << 30);
   }
 
   EngineConfig config(const EngineOptions& options) { return start(options)->config(); }
@@ -105,6 +107,79 @@ TEST_F(EngineFactory, ADraftModelsCacheStaysRightThroughHitsPreemptionAndPauses)
   EXPECT_GT(counts.prefix_cache_hits, 0);
   EXPECT_GT(counts.draft_tokens, 100);
   EXPECT_EQ(std::accumulate(accepted.begin(), accepted.end(), uint64_t{0}), counts.draft_tokens);
+}
+
+std::vector<Request> groups_on_one_stem(int vocabulary) {
+  std::vector<Request> requests;
+  for (int i = 0; i < 6; ++i) {
+    Request request{.sampling = {.seed = i, .max_tokens = 30, .logprobs = 2}, .choices = 3};
+    for (int position = 0; position < 70 + 5 * i; ++position) {
+      request.prompt.push_back((position < 50 ? position : position * i) % vocabulary);
+    }
+    if (i % 2 == 1) request.beam_search = {.width = 3};
+    requests.push_back(request);
+  }
+  return requests;
+}
+
+// Gemma 3 has a full cache group and two that slide; Mistral's only group slides.
+TEST_F(EngineFactory, ChoicesAndBeamsAreTheSameBitsInACrampedCacheWithDrafts) {
+  for (const char* model : {"tiny-llama", "tiny-gemma3", "tiny-mistral"}) {
+    SCOPED_TRACE(model);
+    EngineOptions options;
+    if (model == std::string("tiny-mistral")) options.hf_overrides = R"({"sliding_window": 20})";
+    const std::vector<Request> requests = groups_on_one_stem(64);
+    options.speculation.method = EngineOptions::Speculation::Method::none;
+    options.enable_prefix_caching = false;
+    const auto roomy = start(options, model);
+
+    options.enable_prefix_caching = true;
+    options.max_num_batched_tokens = 24;
+    options.num_gpu_blocks_override = 14;
+    options.speculation = drafted_by(model);
+    const auto cramped = start(options, model);
+    const std::vector<RequestUpdate> outcomes = run_all(*cramped, requests);
+    for (size_t i = 0; const Request& request : requests) {
+      for (const RequestUpdate& alone : run_all(*roomy, {request}))
+        expect_same(outcomes[i++], alone);
+    }
+    const EngineStatistics counts = cramped->statistics();
+    EXPECT_GT(counts.preemptions, 0);
+    EXPECT_GT(counts.prefix_cache_hits, 0);
+    EXPECT_GT(counts.accepted_draft_tokens.at(0), 0);
+  }
+}
+
+TEST_F(EngineFactory, AWindowLetsASmallCacheServeALongContext) {
+  const EngineOptions small{.max_num_batched_tokens = 32, .num_gpu_blocks_override = 24};
+  const auto engine = start(small, "tiny-mistral");
+  EXPECT_EQ(engine->config().max_model_len, 4096);
+  Request request{.prompt = std::vector<TokenId>(900),
+                  .sampling = {.seed = 1, .max_tokens = 20, .logprobs = 0}};
+  for (int i = 0; i < 900; ++i) request.prompt[i] = i * i % 127;
+  const RequestUpdate expected = run_all(*start({}, "tiny-mistral"), {request})[0];
+  for (const int cached : {0, 896}) {
+    const RequestUpdate outcome = run_all(*engine, {request})[0];
+    expect_same(outcome, expected);
+    EXPECT_EQ(outcome.cached_tokens, cached);
+  }
+}
+
+TEST_F(EngineFactory, DummyWeightsNeedOnlyAConfigButMustFitTheMemory) {
+  const TemporaryFolder folder;
+  std::filesystem::copy("tests/fixtures/models/tiny-llama/config.json", folder.path());
+  EngineOptions options{.load_format = EngineOptions::LoadFormat::dummy};
+  const auto engine = make_engine(options, folder.path(), pool, size_t{1} << 30);
+  EXPECT_EQ(run_all(*engine, {{{1}, {.max_tokens = 5}}})[0].tokens.size(), 5);
+  EXPECT_THAT([&] { make_engine(options, folder.path(), pool, 1000); },
+              ThrowsMessage<Error>(HasSubstr("the weights need over")));
+  EXPECT_THAT([&] { fill_weight_cache(options, describe_models(options, folder.path()), pool); },
+              ThrowsMessage<Error>(HasSubstr("drop --load-format dummy")));
+}
+
+TEST_F(EngineFactory, AdaptersAreLimitedOnlyByTheirFlag) {
+  EXPECT_EQ(config({.max_loras = 2}).scheduler.max_adapters, 2);
+  EXPECT_GE(config({}).scheduler.max_adapters, config({}).scheduler.max_sequences);
 }
 
 TEST(Precision, TheDtypeSetsTheCacheFormatUnlessThatHasItsOwnFlag) {

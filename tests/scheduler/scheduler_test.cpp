@@ -165,5 +165,15 @@ TEST(Scheduler, AnEncodersPromptsRunWholeAndTakeNoPages) {
   EXPECT_THAT(rows_of(simulation.step()), ElementsAre(Pair(4, 10)));
 }
 
+TEST(Scheduler, ADraftLeavesItsSequenceOnAPageThatItFillsForAnother) {
+  Simulation simulation({.pages = 100});
+  simulation.add({1, std::vector<TokenId>(15)}, 9);
+  simulation.step();
+  simulation.add({2, std::vector<TokenId>(17)}, 9);
+  const Schedule& schedule = simulation.step({}, [] { return Simulation::Guesses{2, 2}; });
+  EXPECT_THAT(rows_of(schedule), ElementsAre(Pair(1, 3), Pair(2, 3)));
+  EXPECT_EQ(simulation.copied_pages(), 0);
+}
+
 }  // namespace
 }  // namespace tokenmill

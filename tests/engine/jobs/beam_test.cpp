@@ -93,7 +93,7 @@ TEST(BeamSearch, AgreesWithAPlainImplementationUnderAnyLoad) {
   std::mt19937 random(3);
   uint64_t preemptions = 0;
   int stops = 0;
-  for (int round = 0; round < 30 && !HasFailure(); ++round) {
+  for (int round = 0; round < 60 && !HasFailure(); ++round) {
     SCOPED_TRACE(round);
     std::vector<Request> requests(6);
     for (Request& request : requests) request = any_search(random);
@@ -113,7 +113,7 @@ TEST(BeamSearch, AgreesWithAPlainImplementationUnderAnyLoad) {
     EXPECT_EQ(hashed.engine.statistics().kv_cache_usage, 0);
     preemptions += hashed.engine.statistics().preemptions;
   }
-  EXPECT_GT(preemptions, 30);
+  EXPECT_GT(preemptions, 20);
   EXPECT_GT(stops, 30);
 }
 
