@@ -49,13 +49,6 @@ class Backend {
                                       const StepLimits& limits) const {
     return attention().make_cache(spec, pages, limits);
   }
-  void rotary_angles(const Vector& frequencies, float scale, Activations& out) const {
-    attention().rotary_angles(frequencies, scale, out);
-  }
-  void attend(const Activations& qkv, const Activations& angles, const AttentionSpec& spec,
-              Activations& out) const {
-    attention().attend(qkv, angles, spec, out);
-  }
 
   // Starts a step that uses a cache. `plan` and `cache` serve attention() until the next call.
   virtual void begin_step(const StepPlan& plan, KvCache& cache) = 0;
@@ -63,9 +56,6 @@ class Backend {
   // From now on linear() gives row i the updates of by_row[i], which may be null. An empty list
   // means no adapters, and must be set before one that was listed is destroyed.
   virtual void use_adapters(std::span<const Adapter* const> by_row) = 0;
-
-  // out[row] = table[plan.tokens[row]]
-  virtual void embed(const Matrix& table, Activations& out) = 0;
 
   // out[i] = or += table[ids[i]]
   virtual void look_up(const Matrix& table, std::span<const int32_t> ids, const Write& write,

@@ -9,7 +9,7 @@ namespace {
 
 // Below every rank that an expert or a group can have.
 constexpr float kRuledOut = -std::numeric_limits<float>::infinity();
-constexpr float kLowestRank = std::numeric_limits<float>::lowest() / 2;
+constexpr float kLowestRank = std::numeric_limits<float>::lowest() / 2;  // Two may be added.
 // DeepSeek's guard against sigmoids that are all zero.
 constexpr float kLeastTotal = 1e-20F;
 

@@ -73,9 +73,9 @@ class PeftReader {
     const std::vector<std::string> names = tensors_.names();
     if (names.empty()) return;
     throw Error(
-        "{}: cannot apply tensor {}{}. An adapter may update only the attention and MLP "
-        "projections and the output head that this model has, not embeddings, experts or a vision "
-        "tower",
+        "{}: cannot apply tensor {}{}. An adapter may update this model's attention and MLP "
+        "projections and an untied output head, but not embeddings, experts, a vision tower, or "
+        "latent attention's query and kv_b projections",
         folder_.string(), names.front(),
         names.size() > 1 ? fmt::format(" and {} more", names.size() - 1) : "");
   }

@@ -5,6 +5,9 @@
 namespace tokenmill {
 namespace {
 
+// Dropping pages visits every file, which is too slow to do for each of thousands of experts.
+constexpr size_t kMostResidentBytes = size_t{16} << 20;
+
 WeightFormat float_format(const std::vector<FloatMatrix>& parts,
                           std::optional<FloatType> narrow_to) {
   const auto kept_type = [&](const FloatMatrix& part) {
@@ -38,9 +41,14 @@ MatrixSource WeightLoader::take(const std::vector<Projection>& parts, int inputs
 
 std::unique_ptr<Matrix> WeightLoader::load(const MatrixSource& source) {
   std::unique_ptr<Matrix> matrix = backend_.load_matrix(source);
-  checkpoint_.drop_resident_pages();
   for (const FloatMatrix& part : source.parts) {
-    weights_by_format_[source.format] += static_cast<size_t>(part.rows) * part.columns;
+    const size_t weights = static_cast<size_t>(part.rows) * part.columns;
+    weights_by_format_[source.format] += weights;
+    resident_bytes_ += weights * size_of(part.type);
+  }
+  if (resident_bytes_ > kMostResidentBytes) {
+    checkpoint_.drop_resident_pages();
+    resident_bytes_ = 0;
   }
   int first_output = 0;
   for (size_t i = 0; i < source.part_names.size(); ++i) {

@@ -72,6 +72,7 @@ class WeightLoader {
   std::optional<FloatType> narrow_to_;
   std::map<WeightFormat, size_t> weights_by_format_;
   std::vector<LinearModule> modules_;
+  size_t resident_bytes_ = 0;  // Of the checkpoint.
 };
 
 }  // namespace tokenmill

@@ -101,7 +101,6 @@ class CpuBackend final : public Backend {
   AttentionOps& attention() const override { return *attention_; }
 
   void begin_step(const StepPlan& plan, KvCache& cache) override {
-    plan_ = &plan;
     attention_->begin_step(plan, cache);
     if (!poisons_) return;
     workspace_.poison();
@@ -111,10 +110,6 @@ class CpuBackend final : public Backend {
   }
 
   void use_adapters(std::span<const Adapter* const> by_row) override { low_rank_.use(by_row); }
-
-  void embed(const Matrix& table, Activations& out) override {
-    look_up(table, plan_->tokens, Write::replace, out);
-  }
 
   void look_up(const Matrix& table, std::span<const int32_t> ids, const Write& write,
                Activations& out) override {
@@ -212,7 +207,6 @@ class CpuBackend final : public Backend {
   std::unique_ptr<AttentionOps> attention_;
   WeightStore weights_;
   MemoryUse used_;
-  const StepPlan* plan_ = nullptr;
 };
 
 }  // namespace

@@ -61,16 +61,11 @@ class ReferenceBackend final : public Backend {
   AttentionOps& attention() const override { return *attention_; }
 
   void begin_step(const StepPlan& plan, KvCache& cache) override {
-    plan_ = &plan;
     attention_->begin_step(plan, cache);
   }
 
   void use_adapters(std::span<const Adapter* const> by_row) override {
     adapters_.assign(by_row.begin(), by_row.end());
-  }
-
-  void embed(const Matrix& table, Activations& out) override {
-    look_up(table, plan_->tokens, Write::replace, out);
   }
 
   void look_up(const Matrix& table, std::span<const int32_t> ids, const Write& write,
@@ -176,7 +171,6 @@ class ReferenceBackend final : public Backend {
   }
 
   MemoryUse memory_;
-  const StepPlan* plan_ = nullptr;
   std::unique_ptr<AttentionOps> attention_ = make_attention_ops();
   std::vector<const Adapter*> adapters_;
 
