@@ -11,21 +11,44 @@ namespace {
 // Two spellings of one setting. The second takes precedence.
 constexpr std::array kScalingKeys = {"rope_parameters", "rope_scaling"};
 
+void move_theta(Json& section, Json& config, const char* key) {
+  if (!section.contains("rope_theta")) return;
+  Json theta = std::move(section["rope_theta"]);
+  section.erase("rope_theta");
+  if (!theta.is_null()) config[key] = std::move(theta);
+}
+
 // At the top level, theta can be replaced alone, and outlives a replaced scaling.
 void lift_theta(Json& config) {
   for (const char* key : kScalingKeys) {
-    const auto scaling = config.find(key);
-    if (scaling == config.end() || !scaling->contains("rope_theta")) continue;
-    Json theta = std::move(scaling->at("rope_theta"));
-    scaling->erase("rope_theta");
-    if (!theta.is_null()) config["rope_theta"] = std::move(theta);
+    if (!config.contains(key)) continue;
+    Json scaling = config[key];  // A copy, as `config` may grow.
+    move_theta(scaling, config, "rope_theta");
+    if (scaling.contains("full_attention"))
+      move_theta(scaling["full_attention"], config, "rope_theta");
+    if (scaling.contains("sliding_attention")) {
+      move_theta(scaling["sliding_attention"], config, "rope_local_base_freq");
+    }
+    config[key] = std::move(scaling);
   }
+}
+
+// --rope-scaling and --rope-theta mean the language model's.
+Json rotary_changes(const Json& changes) {
+  Json picked = Json::object();
+  for (const char* key : {"rope_theta", "rope_scaling", "rope_parameters"}) {
+    if (changes.contains(key)) picked[key] = changes[key];
+  }
+  return picked;
 }
 
 void apply_changes(Json& config, const Json& changes) {
   lift_theta(config);
   if (std::ranges::any_of(kScalingKeys, [&](const char* key) { return changes.contains(key); })) {
     for (const char* key : kScalingKeys) config.erase(key);
+  }
+  if (config.contains("text_config") && config["text_config"].is_object()) {
+    apply_changes(config["text_config"], rotary_changes(changes));
   }
   for (const auto& [key, value] : changes.items()) {
     const bool is_part = key == "text_config" || key == "vision_config";

@@ -125,6 +125,9 @@ TEST_F(Loading, TakesGpt2AsItWasPublished) {
   copy.replace_prefix("transformer.", "");
   copy.tensors["h.0.attn.bias"] = f32_tensor({1, 1, 1, 1}, {1});
   EXPECT_EQ(logits_of(load(copy.config())), logits_of(load("tiny-gpt2")));
+  // PEFT's names have the prefix all the same.
+  EXPECT_NO_THROW(
+      load(copy.config()).model->load_adapter(0, "tests/fixtures/adapters/gpt2-transposed", 32));
 }
 
 TEST_F(Loading, GivesTheSameStatesWithOrWithoutAHead) {

@@ -191,6 +191,18 @@ TEST(Overrides, ChangeOneRotarySettingAndKeepTheOtherInEitherSpelling) {
   }
 }
 
+TEST(Overrides, ReachTheRotaryOfALanguageModelWithinAnother) {
+  EditedModel copy("tiny-gemma3-vision");
+  copy.patch_config(
+      R"({"text_config": {"rope_parameters": {"sliding_attention": {"rope_theta": 100}}}})");
+  const ModelConfig model = read_model_config(
+      copy.folder.path(), R"({"rope_theta": 4, "rope_scaling": {"type": "linear", "factor": 2}})");
+  const LayerRotaries rotaries =
+      read_layer_rotaries(*Config(model.json, "config.json").section("text_config"), 4, 9, 9);
+  EXPECT_THAT(rotaries.full.frequencies, ElementsAre(0.5F, 0.25F));
+  EXPECT_THAT(rotaries.sliding.frequencies, ElementsAre(1.0F, 0.1F));
+}
+
 TEST(Overrides, MustBeAnObject) {
   EXPECT_THAT(error_of([] { read_model_config(fixture_folder("tiny-llama"), "[1]"); }),
               HasSubstr("--hf-overrides: expected a JSON object"));

@@ -277,9 +277,8 @@ fs::path ModelSource::fetch_tokenizer() {
 
 fs::path ModelSource::fetch_adapter() {
   if (!repository_) return folder_;
-  constexpr std::string_view kAdvice = "Only LoRA adapters in the PEFT format are supported";
-  repository_->fetch_group({kAdapterConfig}, {}, kAdvice);
-  repository_->fetch_group({kAdapterFiles.begin(), kAdapterFiles.end()}, {}, kAdvice);
+  repository_->fetch_group({kAdapterFiles.begin(), kAdapterFiles.end()}, {kAdapterConfig},
+                           "Only LoRA adapters in the PEFT format are supported");
   return folder_;
 }
 

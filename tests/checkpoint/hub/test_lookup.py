@@ -109,7 +109,7 @@ def test_other_kinds_of_model_are_fetched_whole_and_once(hub, fetch, files):
 @pytest.mark.parametrize("weights", ["adapter_model.safetensors", "adapter_model.bin"])
 def test_an_adapter(hub, fetch, weights, is_mirror):
     hub.is_mirror = is_mirror
-    assert "has no adapter_config.json" in fetch.error(parts="adapter")
+    assert "has no adapter_model.safetensors" in fetch.error(parts="adapter")
     files = {"adapter_config.json": b"{}", weights: b"low rank"}
     hub.publish(files)
     assert contents(fetch(parts="adapter")) == files
