@@ -24,7 +24,8 @@ void operator delete(void* memory, size_t) noexcept { std::free(memory); }
 namespace tokenmill {
 namespace {
 
-void expect_no_allocation(const std::string& name, Backend& backend) {
+void expect_no_allocation(const std::string& name, Backend& backend,
+                          const char* adapter = nullptr) {
   const int before_loading = allocations;
   const LogitsCase input = plain_case(name);
   const ModelConfig config = input.config();
@@ -39,7 +40,11 @@ void expect_no_allocation(const std::string& name, Backend& backend) {
     return plan;
   };
   model->forward(plan_from(0, 1), *cache);  // A page may take its memory on first use.
-  const StepPlan plan = plan_from(1, 4);
+  StepPlan plan = plan_from(1, 4);
+  if (adapter != nullptr) {
+    model->load_adapter(0, adapter, 16);
+    plan.sequences.front().adapter = 0;
+  }
 
   const int before_step = allocations;
   model->forward(plan, *cache);
@@ -51,7 +56,10 @@ void expect_no_allocation(const std::string& name, Backend& backend) {
 
 TEST(Step, AllocatesNothing) {
   const std::vector<std::string> backends = backend_names();
-  for (const std::string& name : backends) expect_no_allocation("tiny-qwen3", *make_backend(name));
+  for (const std::string& name : backends) {
+    expect_no_allocation("tiny-qwen3", *make_backend(name));
+    expect_no_allocation("tiny-llama", *make_backend(name), "tests/fixtures/adapters/llama-all");
+  }
   for (const std::string& model : decoder_fixtures()) {
     expect_no_allocation(model, *make_backend(backends.at(1)));
   }
