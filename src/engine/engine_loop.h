@@ -79,7 +79,7 @@ class EngineLoop {
   // Reads a PEFT adapter between two steps, and waits for that. Throws Error or EngineUnavailable.
   AdapterId load_adapter(const std::filesystem::path& folder);
   // Refuses the adapter to new requests at once, and frees it when the others have ended. Then
-  // `on_freed` runs, under the rules of an UpdateCallback.
+  // `on_freed` runs, on any thread, and must not block or throw. It also runs if the engine fails.
   void unload_adapter(AdapterId id, std::function<void()> on_freed = {});
 
   // Refuses new requests from now on, and waits for the others. Any left after `timeout` are
