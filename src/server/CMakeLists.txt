@@ -3,8 +3,8 @@ find_package(OpenSSL REQUIRED)
 add_subdirectory(http)
 
 tokenmill_library(server
-  SOURCES *.cpp openai/*.cpp anthropic/*.cpp
+  SOURCES *.cpp openai/*.cpp anthropic/*.cpp responses/*.cpp openapi/*.cpp
   PUBLIC tokenmill_frontend tokenmill_http
   PRIVATE OpenSSL::Crypto)
-set_source_files_properties(openai/routes.cpp PROPERTIES
+set_source_files_properties(status.cpp openapi/document.cpp PROPERTIES
   COMPILE_DEFINITIONS TOKENMILL_VERSION="${PROJECT_VERSION}")

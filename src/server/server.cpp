@@ -4,10 +4,11 @@
 #include <utility>
 
 #include "frontend/served_model.h"
+#include "server/anthropic/errors.h"
 #include "server/api_keys.h"
 #include "server/http/router.h"
 #include "server/http/transport.h"
-#include "server/openai/routes.h"
+#include "server/routes.h"
 
 namespace tokenmill {
 namespace {
@@ -21,23 +22,26 @@ std::chrono::milliseconds to_milliseconds(Seconds time) {
 }
 
 http::TransportSettings transport_settings(const ServerOptions& options) {
-  return {.max_body_bytes = static_cast<size_t>(options.max_body_bytes),
-          .keep_alive = to_milliseconds(options.keep_alive_timeout),
-          .event_silence = to_milliseconds(options.sse_comment_interval),
-          .access_log = !options.disable_access_log,
-          .cors = {.origins = options.allowed_origins,
-                   .methods = options.allowed_methods,
-                   .headers = options.allowed_headers,
-                   .allow_credentials = options.allow_credentials}};
+  return {
+      .max_body_bytes = static_cast<size_t>(options.max_body_bytes),
+      .keep_alive = to_milliseconds(options.keep_alive_timeout),
+      .event_silence = to_milliseconds(options.sse_comment_interval),
+      .access_log = !options.disable_access_log,
+      .cors = {.origins = options.allowed_origins,
+               .methods = options.allowed_methods,
+               .headers = options.allowed_headers,
+               .allow_credentials = options.allow_credentials},
+      .reword_error = [root = options.root_path](const std::string& path, http::Response& error) {
+        if (anthropic::is_anthropic_path(http::route_path(path, root)))
+          anthropic::reword_error(error);
+      }};
 }
 
 // What every request passes through on the way to its route.
 class Gateway {
  public:
-  Gateway(const ServerOptions& options, ServedModel& model)
-      : root_path_(options.root_path), keys_(options.api_keys) {
-    openai::add_routes(router_, model, options);
-  }
+  Gateway(const ServerOptions& options, http::Router router)
+      : root_path_(options.root_path), keys_(options.api_keys), router_(std::move(router)) {}
 
   void operator()(const std::shared_ptr<http::Exchange>& exchange) const {
     http::Request& request = exchange->request();
@@ -66,9 +70,13 @@ Server::Server(ServerOptions options)
 
 Server::~Server() = default;
 
-void Server::start(ServedModel& model) {
-  running_.reset(
-      new Running{model, {listener_, transport_settings(options_), Gateway(options_, model)}});
+void Server::start(ServedModel& model) { start(model, all_routes(model, options_)); }
+
+void Server::start_probes(ServedModel& model) { start(model, probe_routes(model)); }
+
+void Server::start(ServedModel& model, http::Router router) {
+  running_.reset(new Running{
+      model, {listener_, transport_settings(options_), Gateway(options_, std::move(router))}});
 }
 
 void Server::stop() {

@@ -5,6 +5,7 @@
 
 #include "engine/options/options.h"
 #include "server/http/listener.h"
+#include "server/http/router.h"
 
 namespace tokenmill {
 
@@ -32,6 +33,8 @@ class Server {
 
   // Serves on threads of its own. `model` must live until stop() returns. Throws Error.
   void start(ServedModel& model);
+  // The same with only the probes and /metrics.
+  void start_probes(ServedModel& model);
 
   // Answers new work with 503, gives running requests --shutdown-timeout to finish, and closes.
   // Returns promptly if the engine has failed.
@@ -39,6 +42,8 @@ class Server {
 
  private:
   struct Running;
+
+  void start(ServedModel& model, http::Router router);
 
   ServerOptions options_;
   http::Listener listener_;

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "engine/options/options.h"
+#include "frontend/served_model.h"
+#include "server/http/router.h"
+
+// The route table. `model` must outlive these routers.
+namespace tokenmill {
+
+http::Router all_routes(ServedModel& model, const ServerOptions& options);
+
+// Those that take an input and return the model's answer: what a batch file may name.
+http::Router inference_routes(ServedModel& model, const ServerOptions& options);
+
+// Health, version and metrics.
+http::Router probe_routes(ServedModel& model);
+
+}  // namespace tokenmill

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "frontend/served_model.h"
+#include "server/http/exchange.h"
+
+// The routes that report on the server.
+namespace tokenmill::status {
+
+using Answer = http::Response (*)(const http::Request& request, const ServedModel& model);
+
+http::Response health(const http::Request& request, const ServedModel& model);
+http::Response version(const http::Request& request, const ServedModel& model);
+http::Response metrics(const http::Request& request, const ServedModel& model);
+http::Response load(const http::Request& request, const ServedModel& model);
+http::Response server_info(const http::Request& request, const ServedModel& model);
+http::Response list_models(const http::Request& request, const ServedModel& model);
+http::Response show_model(const http::Request& request, const ServedModel& model);
+
+// It waits for the engine, and so runs on a worker.
+http::Handler reset_prefix_cache(ServedModel& model);
+
+}  // namespace tokenmill::status
