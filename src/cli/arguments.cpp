@@ -1,7 +1,9 @@
 #include "cli/arguments.h"
 
+#include <algorithm>
 #include <cstdlib>
 
+#include "base/log.h"
 #include "cli/commands.h"
 #include "engine/options/command_line.h"
 #include "engine/options/help.h"
@@ -9,18 +11,42 @@
 namespace tokenmill {
 
 std::optional<Options> read_model_arguments(std::span<const std::string> arguments,
-                                            std::string_view usage) try {
-  if (const auto topic = options::help_topic(arguments)) {
-    fmt::print("{}", *topic == "markdown" ? options::markdown_help()
-                                          : std::string(usage) + options::terminal_help(*topic));
+                                            std::string_view usage) {
+  if (options::help_topic(arguments) == "markdown") {
+    fmt::print("{}", options::markdown_help());
     return std::nullopt;
   }
-  const options::Resolved resolved = options::parse_command_line(arguments, std::getenv);
-  log::set_level(resolved.options.process.log_level);
-  for (const std::string& note : resolved.notes) log::info("{}", note);
-  return resolved.options;
-} catch (const Error& error) {
-  throw UsageError("{}", error.what());
+  return read_flags(
+      arguments, {.usage = usage, .own = options::table(), .resolve = &options::Settings::resolve});
+}
+
+std::optional<Options> read_flags(std::span<const std::string> arguments,
+                                  const CommandLine& command) {
+  options::Table known = command.own;
+  known.insert(known.end(), command.inherited.begin(), command.inherited.end());
+  try {
+    if (const auto topic = options::help_topic(arguments)) {
+      fmt::print("{}{}", command.usage,
+                 options::terminal_help(*topic, topic->empty() ? command.own : known));
+      return std::nullopt;
+    }
+    options::Settings settings = options::read_settings(arguments, std::getenv, known);
+    const options::Resolved resolved = command.resolve(settings);
+    log::set_level(resolved.options.process.log_level);
+    for (const std::string& note : resolved.notes) log::info("{}", note);
+    return resolved.options;
+  } catch (const Error& error) {
+    throw UsageError("{}", error.what());
+  }
+}
+
+std::vector<options::Option> borrowed(std::initializer_list<std::string_view> names) {
+  std::vector<options::Option> found;
+  for (const options::Option* option : options::all_options()) {
+    if (std::ranges::count(names, option->name()) > 0) found.push_back(*option);
+  }
+  check(found.size() == names.size(), "every borrowed option exists");
+  return found;
 }
 
 }  // namespace tokenmill

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <functional>
+#include <initializer_list>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
-#include "engine/options/options.h"
+#include "engine/options/settings.h"
 
 namespace tokenmill {
 
@@ -13,5 +16,21 @@ namespace tokenmill {
 // effect. Returns nothing if it printed help instead. Throws UsageError.
 std::optional<Options> read_model_arguments(std::span<const std::string> arguments,
                                             std::string_view usage);
+
+// A command with options of its own.
+struct CommandLine {
+  std::string_view usage;
+  options::Table own;
+  options::Table inherited;  // Listed only by --help=WORD.
+  // Stores and checks the values. May throw Error.
+  std::function<options::Resolved(options::Settings&)> resolve;
+};
+
+// Nothing if it printed help instead. Throws UsageError.
+std::optional<Options> read_flags(std::span<const std::string> arguments,
+                                  const CommandLine& command);
+
+// The rows of `tokenmill serve` with these names, for a command in which they mean the same.
+std::vector<options::Option> borrowed(std::initializer_list<std::string_view> names);
 
 }  // namespace tokenmill

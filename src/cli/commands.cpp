@@ -8,7 +8,10 @@
 #include <span>
 
 #include "base/log.h"
+#include "cli/batch/run_batch.h"
 #include "cli/bench/bench.h"
+#include "cli/client/terminal.h"
+#include "cli/inspect.h"
 #include "cli/serve.h"
 #include "cli/weight_cache.h"
 
@@ -23,6 +26,10 @@ struct Command {
 
 constexpr std::array kCommands = {
     Command{"serve", "Serve a model through the OpenAI API", serve},
+    Command{"chat", "Chat with a running server", chat},
+    Command{"complete", "Have a running server continue texts", complete},
+    Command{"run-batch", "Answer a file of requests, without a server", batch::run},
+    Command{"inspect", "Say whether a model is supported, and what memory it needs", inspect},
     Command{"bench", "Measure a server, or the engine alone", bench::run},
     Command{"compile", "Pack a model's weights ahead of time, for a fast start", compile},
     Command{"cache", "List or clear the packed weights", manage_cache},
@@ -34,7 +41,7 @@ std::string usage() {
       "       tokenmill --model MODEL [OPTIONS]    The same as serve\n"
       "       tokenmill --version\n\nCommands:\n";
   for (const Command& command : kCommands) {
-    text += fmt::format("  {:<10}{}\n", command.name, command.summary);
+    text += fmt::format("  {:<11}{}\n", command.name, command.summary);
   }
   return text + "\nRun 'tokenmill COMMAND --help' for a command's options.\n";
 }
@@ -63,24 +70,24 @@ int dispatch(std::span<const std::string> arguments) {
   return command->run(arguments.subspan(1));
 }
 
-int report(const char* message, int status) {
+}  // namespace
+
+int report_failure(const char* message, int status) {
   log::flush();
   std::fprintf(stderr, "tokenmill: error: %s\n", message);
   return status;
 }
-
-}  // namespace
 
 int run_command(const std::vector<std::string>& arguments) {
   std::signal(SIGPIPE, SIG_IGN);
   try {
     return dispatch(arguments);
   } catch (const UsageError& error) {
-    return report(error.what(), kUsageStatus);
+    return report_failure(error.what(), kUsageStatus);
   } catch (const std::bad_alloc&) {
-    return report("out of memory", kFailureStatus);
+    return report_failure("out of memory", kFailureStatus);
   } catch (const std::exception& error) {
-    return report(error.what(), kFailureStatus);
+    return report_failure(error.what(), kFailureStatus);
   }
 }
 

@@ -16,6 +16,9 @@ class UsageError : public Error {
   using Error::Error;
 };
 
+// Prints the message as the program's last words, and returns `status`.
+int report_failure(const char* message, int status);
+
 // Takes the arguments after the program's name, reports any failure and returns the exit status.
 int run_command(const std::vector<std::string>& arguments);
 

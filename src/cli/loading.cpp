@@ -8,7 +8,6 @@
 #include "base/resources.h"
 #include "checkpoint/hub/model_source.h"
 #include "engine/engine_factory.h"
-#include "models/registry.h"
 
 namespace tokenmill {
 namespace {
@@ -20,34 +19,43 @@ ModelSource open_source(const SourceOptions& options, const std::string& name,
       {.revision = revision, .download_dir = options.download_dir, .token = options.hf_token});
 }
 
-std::filesystem::path fetch_tokenizer(const SourceOptions& options, ModelSource& model) {
-  const std::string& name = options.tokenizer.empty() ? options.model : options.tokenizer;
-  if (name == options.model && options.tokenizer_revision.empty()) return model.fetch_tokenizer();
-  return open_source(options, name, options.tokenizer_revision).fetch_tokenizer();
-}
-
-// Refuses a model that cannot be served before its weights are downloaded.
-void check_config(const EngineOptions& options, const std::filesystem::path& folder) {
-  const ModelConfig config = read_model_config(folder, options.hf_overrides);
-  if (options.max_model_len > 0) {
-    choose_max_length(config, options.max_model_len, options.allow_long_max_model_len);
+// A model, and any draft model, that have passed every check that needs no weights.
+class Download {
+ public:
+  explicit Download(const Options& options)
+      : options_(options.source),
+        needs_weights_(options.engine.load_format != EngineOptions::LoadFormat::dummy),
+        source_(open_source(options_, options_.model, options_.revision)),
+        models_{describe_model(options.engine, source_.fetch_config(),
+                               options.frontend.mm_processor_kwargs)} {
+    const EngineOptions::Speculation& speculation = options.engine.speculation;
+    if (speculation.method != EngineOptions::Speculation::Method::draft_model) return;
+    draft_.emplace(open_source(options_, speculation.model, speculation.revision));
+    models_.draft = describe_draft(options.engine, models_.target, draft_->fetch_config());
   }
-}
 
-// Likewise for the draft model, if there is one.
-std::optional<ModelSource> open_draft(const Options& options, const std::filesystem::path& folder) {
-  const EngineOptions::Speculation& speculation = options.engine.speculation;
-  if (speculation.method != EngineOptions::Speculation::Method::draft_model) return std::nullopt;
-  ModelSource source = open_source(options.source, speculation.model, speculation.revision);
-  check_draft_model(options.engine, folder, source.fetch_config());
-  return source;
-}
+  const std::filesystem::path& folder() const { return models_.target.folder; }
 
-// The engine takes the draft model by its folder.
-EngineOptions fetch_draft(EngineOptions options, std::optional<ModelSource>& draft) {
-  if (draft) options.speculation.model = draft->fetch_weights();
-  return options;
-}
+  std::filesystem::path fetch_tokenizer() {
+    const std::string& name = options_.tokenizer.empty() ? options_.model : options_.tokenizer;
+    if (name == options_.model && options_.tokenizer_revision.empty())
+      return source_.fetch_tokenizer();
+    return open_source(options_, name, options_.tokenizer_revision).fetch_tokenizer();
+  }
+
+  const ModelChoice& fetch_weights() {
+    if (needs_weights_) source_.fetch_weights();
+    if (needs_weights_ && draft_) draft_->fetch_weights();
+    return models_;
+  }
+
+ private:
+  SourceOptions options_;
+  bool needs_weights_;
+  ModelSource source_;
+  std::optional<ModelSource> draft_;
+  ModelChoice models_;
+};
 
 ThreadChoice threads_for(const Options& options) {
   const EngineOptions& engine = options.engine;
@@ -66,38 +74,42 @@ auto start_detached(Task task) {
 
 }  // namespace
 
+std::filesystem::path fetch_config(const SourceOptions& options) {
+  return open_source(options, options.model, options.revision).fetch_config();
+}
+
 void pack_ahead_of_time(const Options& options) {
   const ThreadChoice threads = threads_for(options);
-  ModelSource source = open_source(options.source, options.source.model, options.source.revision);
-  const std::filesystem::path folder = source.fetch_config();
-  check_config(options.engine, folder);
-  std::optional<ModelSource> draft = open_draft(options, folder);
-  fetch_tokenizer(options.source, source);  // So that the server can then start offline.
+  Download download(options);
+  download.fetch_tokenizer();  // So that the server can then start offline.
   ThreadPool pool(threads.threads, threads.cpus);
-  fill_weight_cache(fetch_draft(options.engine, draft), source.fetch_weights(), pool);
+  fill_weight_cache(options.engine, download.fetch_weights(), pool);
 }
 
 ModelParts load_model_parts(const Options& options) {
-  const EngineOptions& engine = options.engine;
-  const std::string& root = options.process.system_root;
   const ThreadChoice threads = threads_for(options);
+  Download download(options);
+  GenerationDefaults defaults = read_generation_defaults(options.frontend, download.folder());
+  const std::filesystem::path tokenizer_folder = download.fetch_tokenizer();
 
-  ModelSource source = open_source(options.source, options.source.model, options.source.revision);
-  const std::filesystem::path folder = source.fetch_config();
-  check_config(engine, folder);
-  std::optional<ModelSource> draft = open_draft(options, folder);
-  GenerationDefaults defaults = read_generation_defaults(options.frontend, folder);
-  const std::filesystem::path tokenizer_folder = fetch_tokenizer(options.source, source);
-
-  auto compute = start_detached([engine, root, threads, source = std::move(source),
-                                 draft = std::move(draft)]() mutable {
-    const std::filesystem::path weights = source.fetch_weights();
+  auto compute = start_detached([engine = options.engine, root = options.process.system_root,
+                                 threads, rest = std::move(download)]() mutable {
+    const ModelChoice& models = rest.fetch_weights();
     EngineWithThreads made{std::make_unique<ThreadPool>(threads.threads, threads.cpus)};
-    made.engine = make_engine(fetch_draft(engine, draft), weights, *made.pool, usable_memory(root));
+    made.engine = make_engine(engine, models, *made.pool, usable_memory(root));
     return made;
   });
   Prompter prompter(options.frontend, tokenizer_folder);
   return {std::move(prompter), std::move(defaults), compute.get()};
 }
+
+RunningModel::RunningModel(const Options& options, const std::function<void()>& on_failure)
+    : parts_(load_model_parts(options)),
+      loop_(*parts_.compute.engine, *parts_.compute.pool,
+            {.max_queued_requests = options.engine.max_num_queued_reqs,
+             .stall_timeout =
+                 std::chrono::ceil<std::chrono::milliseconds>(options.engine.stall_timeout),
+             .on_failure = [on_failure](const std::string&) { on_failure(); }}),
+      served_(options, std::move(parts_.prompter), std::move(parts_.defaults), loop_) {}
 
 }  // namespace tokenmill

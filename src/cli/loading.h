@@ -1,12 +1,16 @@
 #pragma once
 
+#include <filesystem>
+#include <functional>
 #include <memory>
 
 #include "base/thread_pool.h"
 #include "engine/engine.h"
+#include "engine/engine_loop.h"
 #include "engine/options/options.h"
 #include "frontend/generation_defaults.h"
 #include "frontend/prompter.h"
+#include "frontend/served_model.h"
 
 namespace tokenmill {
 
@@ -24,6 +28,23 @@ struct ModelParts {
 // Fetches and loads all that `options` name. Throws Error as soon as any part is found faulty,
 // and may then leave a thread at work on the weights: end the process with leave().
 ModelParts load_model_parts(const Options& options);
+
+// A model that is loaded and takes requests.
+class RunningModel {
+ public:
+  // Throws as load_model_parts does. `on_failure` runs if the engine dies.
+  RunningModel(const Options& options, const std::function<void()>& on_failure);
+
+  ServedModel& served() { return served_; }
+
+ private:
+  ModelParts parts_;
+  EngineLoop loop_;
+  ServedModel served_;
+};
+
+// Fetches the model's settings but no weights, and returns their folder.
+std::filesystem::path fetch_config(const SourceOptions& options);
 
 // Fetches the model and fills the packed-weight cache.
 void pack_ahead_of_time(const Options& options);

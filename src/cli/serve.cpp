@@ -9,11 +9,8 @@
 #include "base/log.h"
 #include "base/resources.h"
 #include "cli/arguments.h"
-#include "cli/commands.h"
 #include "cli/loading.h"
 #include "cli/shutdown.h"
-#include "engine/engine_loop.h"
-#include "frontend/served_model.h"
 #include "server/server.h"
 
 namespace tokenmill {
@@ -28,15 +25,9 @@ constexpr std::string_view kUsage =
   const auto started = std::chrono::steady_clock::now();
   auto server = std::make_unique<Server>(options.server);
   log::info("tokenmill {} is loading {}", TOKENMILL_VERSION, options.source.model);
-  ModelParts parts = load_model_parts(options);
-
-  EngineLoop loop(
-      *parts.compute.engine, *parts.compute.pool,
-      {.max_queued_requests = options.engine.max_num_queued_reqs,
-       .stall_timeout = std::chrono::ceil<std::chrono::milliseconds>(options.engine.stall_timeout),
-       .on_failure = [&](const std::string&) { shutdown.fail(); }});
-  ServedModel model(options, std::move(parts.prompter), std::move(parts.defaults), loop);
-  shutdown.begin_serving();
+  RunningModel running(options, [&] { shutdown.fail(); });
+  ServedModel& model = running.served();
+  shutdown.begin_work();
   server->start(model);
   if (is_open_to_network(options.server)) {
     log::warning(
@@ -46,16 +37,16 @@ constexpr std::string_view kUsage =
   log::info("Serving {} at {} (started in {:.1f} s)", model.names().front(), server->url(),
             Seconds(std::chrono::steady_clock::now() - started).count());
 
-  shutdown.wait();
+  shutdown.wait_for_stop();
   server->stop();
   server.reset();  // Removes its socket file.
-  leave(shutdown.failed() ? kFailureStatus : 0);
+  leave(shutdown.status());
 }
 
 }  // namespace
 
 int serve(std::span<const std::string> arguments) {
-  Shutdown shutdown;
+  Shutdown shutdown(Shutdown::Work::serving);
   const std::optional<Options> options = read_model_arguments(arguments, kUsage);
   if (!options) return 0;
   raise_open_file_limit();

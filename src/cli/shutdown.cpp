@@ -2,14 +2,17 @@
 
 #include <pthread.h>
 
+#include <atomic>
 #include <condition_variable>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <mutex>
 #include <thread>
+#include <utility>
 
 #include "base/log.h"
+#include "cli/commands.h"
 
 namespace tokenmill {
 
@@ -20,31 +23,34 @@ void leave(int status) {
 }
 
 struct Shutdown::State {
+  explicit State(Work kind) : work(kind) {}
+
   void receive(int signal) {
     const char* name = signal == SIGINT ? "SIGINT" : "SIGTERM";
-    const std::lock_guard lock(mutex);
-    if (!serving) {
-      // Downloads resume at the next start, so there is nothing to finish.
-      log::info("Got {} while starting: exiting", name);
-      leave(0);
-    }
-    if (signalled) {
+    const bool is_serving = work == Work::serving;
+    if (std::exchange(was_signalled, true)) {
       log::warning("Got {} while draining: exiting at once", name);
       leave(128 + signal);
     }
-    log::info("Got {}: finishing the running requests; a second signal exits at once", name);
-    signalled = true;
-    changed.notify_all();
+    if (int none = 0; !is_serving) status.compare_exchange_strong(none, 128 + signal);
+    if (!has_begun) {
+      // Downloads resume at the next start, so there is nothing to finish.
+      log::info("Got {} while starting: exiting", name);
+      leave(status);
+    }
+    log::info("Got {}: {}; a second signal exits at once", name,
+              is_serving ? "finishing the running requests" : "saving the finished requests");
+    stop.request_stop();
   }
 
-  std::mutex mutex;
-  std::condition_variable changed;
-  bool serving = false;
-  bool signalled = false;
-  bool failed = false;
+  const Work work;
+  bool was_signalled = false;  // Only the signals' thread uses it.
+  std::atomic<bool> has_begun = false;
+  std::atomic<int> status = 0;
+  std::stop_source stop;
 };
 
-Shutdown::Shutdown() : state_(std::make_shared<State>()) {
+Shutdown::Shutdown(Work work) : state_(std::make_shared<State>(work)) {
   sigset_t signals;
   sigemptyset(&signals);
   sigaddset(&signals, SIGTERM);
@@ -56,25 +62,21 @@ Shutdown::Shutdown() : state_(std::make_shared<State>()) {
   }).detach();
 }
 
-void Shutdown::begin_serving() {
-  const std::lock_guard lock(state_->mutex);
-  state_->serving = true;
-}
+void Shutdown::begin_work() { state_->has_begun = true; }
 
 void Shutdown::fail() {
-  const std::lock_guard lock(state_->mutex);
-  state_->failed = true;
-  state_->changed.notify_all();
+  state_->status = kFailureStatus;
+  state_->stop.request_stop();
 }
 
-void Shutdown::wait() {
-  std::unique_lock lock(state_->mutex);
-  state_->changed.wait(lock, [&] { return state_->signalled || state_->failed; });
+std::stop_token Shutdown::stop_token() const { return state_->stop.get_token(); }
+
+void Shutdown::wait_for_stop() const {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait(lock, stop_token(), [] { return false; });
 }
 
-bool Shutdown::failed() const {
-  const std::lock_guard lock(state_->mutex);
-  return state_->failed;
-}
+int Shutdown::status() const { return state_->status; }
 
 }  // namespace tokenmill

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
+#include <stop_token>
 
 namespace tokenmill {
 
@@ -9,19 +11,25 @@ namespace tokenmill {
 [[noreturn]] void leave(int status);
 
 // Takes over SIGTERM and SIGINT, also in PID 1. Make it before any other thread is started.
-// A signal ends the process at once with status 0, until begin_serving(). After that the first
-// signal ends wait(), and a second one ends the process as a signal would.
+// Until begin_work(), a signal ends the process at once. After that the first signal asks for a
+// stop, and a second one ends the process as a signal would.
 class Shutdown {
  public:
-  Shutdown();
+  // A signal is the normal end of serving, with status 0. It leaves a batch unfinished.
+  enum class Work : uint8_t { serving, batch };
 
-  void begin_serving();
+  explicit Shutdown(Work work);
 
-  // Ends wait(). Any thread may call it.
+  void begin_work();
+
+  // Asks for a stop. Any thread may call it.
   void fail();
 
-  void wait();
-  bool failed() const;
+  std::stop_token stop_token() const;
+  void wait_for_stop() const;
+
+  // What the process should exit with, given any signal or failure so far.
+  int status() const;
 
  private:
   struct State;

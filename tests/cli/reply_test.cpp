@@ -1,8 +1,8 @@
-#include "cli/bench/reply.h"
+#include "cli/client/reply.h"
 
 #include <gmock/gmock.h>
 
-namespace tokenmill::bench {
+namespace tokenmill {
 namespace {
 
 TEST(ReplyReader, AChunkArrivesWithTheEndOfItsLineWhereverBytesAreCut) {
@@ -24,4 +24,4 @@ TEST(ReplyReader, AChunkArrivesWithTheEndOfItsLineWhereverBytesAreCut) {
 }
 
 }  // namespace
-}  // namespace tokenmill::bench
+}  // namespace tokenmill

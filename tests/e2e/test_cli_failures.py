@@ -32,8 +32,8 @@ def serve(model, *arguments, env=None):
         ("--config absent.yaml", "absent.yaml"),
         ("--tensor-parallel-size 4", "--tensor-parallel-size 4"),
         ("--quantization ascend", "--quantization ascend is not supported"),
-        ("--enable-auto-tool-choice --tool-call-parser=granite", "tool calling is not supported"),
-        ("--load-format dummy", "--load-format dummy"),
+        ("--enable-auto-tool-choice", "--tool-call-parser"),
+        ("--load-format gguf", "--load-format"),
     ],
 )
 def test_bad_flag(arguments, cause):

@@ -3,11 +3,8 @@
 #include <curl/curl.h>
 
 #include <algorithm>
-#include <array>
 #include <chrono>
 #include <cmath>
-#include <cstdlib>
-#include <functional>
 #include <memory>
 #include <unordered_map>
 #include <utility>
@@ -19,71 +16,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// A request may wait long behind the others on an overloaded server.
-constexpr long kCallTimeoutSeconds = 6 * 60 * 60;
-constexpr long kFetchTimeoutSeconds = 60;
 constexpr double kLongestPollSeconds = 1;
-
-bool is_loopback(std::string_view url) {
-  return std::ranges::any_of(std::array{"://127.", "://localhost:", "://[::1]"},
-                             [&](const char* host) { return url.find(host) != url.npos; });
-}
-
-// One HTTP request.
-class Transfer {
- public:
-  using Sink = std::function<void(std::string_view bytes)>;
-
-  Transfer(const Target& target, long timeout_seconds, Sink sink) : sink_(std::move(sink)) {
-    if (!curl_) throw Error("libcurl failed to start");
-    for (const std::string& header : target.headers) add_header(header.c_str());
-    add_header("Expect:");  // Or a large body waits for the server's consent.
-    set(CURLOPT_HTTPHEADER, headers_.get());
-    set(CURLOPT_URL, target.url.c_str());
-    set(CURLOPT_USERAGENT, "tokenmill");
-    set(CURLOPT_NOSIGNAL, 1L);
-    set(CURLOPT_TIMEOUT, timeout_seconds);
-    // Each request has a connection to itself, like those of separate clients.
-    set(CURLOPT_HTTP_VERSION, long{CURL_HTTP_VERSION_1_1});
-    set(CURLOPT_WRITEFUNCTION, &receive);
-    set(CURLOPT_WRITEDATA, this);
-    if (is_loopback(target.url)) set(CURLOPT_PROXY, "");
-    if (const char* file = std::getenv("SSL_CERT_FILE")) set(CURLOPT_CAINFO, file);
-    set(CURLOPT_SSL_VERIFYPEER, target.insecure ? 0L : 1L);
-    set(CURLOPT_SSL_VERIFYHOST, target.insecure ? 0L : 2L);
-  }
-  Transfer(const Transfer&) = delete;
-  Transfer& operator=(const Transfer&) = delete;
-
-  CURL* handle() const { return curl_.get(); }
-
-  // `body` must outlive this.
-  void post(const std::string& body) { set(CURLOPT_POSTFIELDS, body.c_str()); }
-
-  // 0 if no response came.
-  long status() const {
-    long code = 0;
-    curl_easy_getinfo(handle(), CURLINFO_RESPONSE_CODE, &code);
-    return code;
-  }
-
- private:
-  static size_t receive(char* bytes, size_t, size_t size, Transfer* self) {
-    self->sink_({bytes, size});
-    return size;
-  }
-
-  template <class Value>
-  void set(CURLoption option, Value value) {
-    curl_easy_setopt(handle(), option, value);
-  }
-
-  void add_header(const char* line) { headers_.reset(curl_slist_append(headers_.release(), line)); }
-
-  Sink sink_;
-  std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers_{nullptr, curl_slist_free_all};
-  std::unique_ptr<CURL, void (*)(CURL*)> curl_{curl_easy_init(), curl_easy_cleanup};
-};
 
 class Sender {
  public:
@@ -122,7 +55,7 @@ class Sender {
   void start_next() {
     std::unique_ptr<Running> call(new Running{started_++, ReplyReader(now())});
     Transfer& transfer = call->transfer.emplace(
-        target_, kCallTimeoutSeconds,
+        target_, Transfer::kCallSeconds,
         [this, &reader = call->reader](std::string_view bytes) { reader.feed(bytes, now()); });
     transfer.post(calls_[call->index].body);
     require(curl_multi_add_handle(multi_.get(), transfer.handle()));
@@ -157,18 +90,6 @@ class Sender {
 };
 
 }  // namespace
-
-std::string fetch(const Target& target) {
-  std::string body;
-  const Transfer transfer(target, kFetchTimeoutSeconds,
-                          [&](std::string_view bytes) { body += bytes; });
-  const CURLcode code = curl_easy_perform(transfer.handle());
-  if (code != CURLE_OK) throw Error("{}: {}", target.url, curl_easy_strerror(code));
-  if (transfer.status() != 200) {
-    throw Error("{}: {}", target.url, describe_refusal(transfer.status(), body));
-  }
-  return body;
-}
 
 Load send_calls(const Target& target, std::span<const Call> calls,
                 std::optional<int> max_concurrency, Progress* progress) {

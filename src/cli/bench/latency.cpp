@@ -2,11 +2,11 @@
 #include <random>
 
 #include "base/json.h"
+#include "cli/arguments.h"
 #include "cli/bench/bench.h"
 #include "cli/bench/distribution.h"
-#include "cli/bench/flags.h"
 #include "cli/bench/offline.h"
-#include "cli/bench/output.h"
+#include "cli/output.h"
 #include "engine/options/field.h"
 #include "engine/options/rows.h"
 

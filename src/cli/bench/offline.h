@@ -15,6 +15,7 @@ namespace tokenmill::bench {
 
 struct OfflineOptions {
   int choices = 1;
+  bool use_beam_search = false;
   bool disable_detokenize = false;
   bool disable_progress = false;
   std::string output_json;

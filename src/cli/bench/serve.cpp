@@ -15,9 +15,10 @@
 #include "cli/bench/arrivals.h"
 #include "cli/bench/bench.h"
 #include "cli/bench/client.h"
-#include "cli/bench/output.h"
 #include "cli/bench/serve_flags.h"
 #include "cli/bench/serve_report.h"
+#include "cli/client/model_list.h"
+#include "cli/output.h"
 
 namespace tokenmill::bench {
 namespace {
@@ -40,8 +41,11 @@ Target target_of(const ServeOptions& serve, const std::string& path) {
   return target;
 }
 
-std::string request_body(const ServeOptions& serve, const Sample& sample) {
-  Json body = {{"model", serve.served_model_name}, {"stream", true}};
+std::string request_body(const ServeOptions& serve, const Sample& sample, size_t index) {
+  const std::vector<std::string>& adapters = serve.adapters;
+  Json body = {
+      {"model", adapters.empty() ? serve.served_model_name : adapters[index % adapters.size()]},
+      {"stream", true}};
   body["stream_options"]["include_usage"] = true;
   body.update(parse_json(serve.sampling));
   if (serve.is_chat()) {
@@ -67,14 +71,10 @@ void identify_model(ServeOptions& serve) {
     return;
   }
   const Target list = target_of(serve, serve.base_url.ends_with("/v1") ? "/models" : "/v1/models");
-  const Json listed = Json::parse(fetch(list), nullptr, false);
-  const auto first = [&](const std::string& key) {
-    const Json::json_pointer at("/data/0/" + key);
-    return listed.contains(at) && listed[at].is_string() ? listed[at].get<std::string>() : "";
-  };
-  if (first("id").empty()) throw Error("{} lists no model: name one with --model", list.url);
-  model = first(first("root").empty() ? "id" : "root");
-  if (serve.served_model_name.empty()) serve.served_model_name = first("id");
+  const std::optional<ListedModel> first = fetch_first_model(list);
+  if (!first) throw Error("{} lists no model: name one with --model", list.url);
+  model = first->root.empty() ? first->id : first->root;
+  if (serve.served_model_name.empty()) serve.served_model_name = first->id;
 }
 
 void wait_for_server(ServeOptions& serve) {
@@ -85,7 +85,7 @@ void wait_for_server(ServeOptions& serve) {
       identify_model(serve);
       if (serve.ready_timeout_seconds == 0) return;
       const Target target = target_of(serve, serve.endpoint);
-      const Call probe{request_body(serve, {.prompt = "Hello", .output_tokens = 1})};
+      const Call probe{request_body(serve, {.prompt = "Hello", .output_tokens = 1}, 0)};
       const std::string error = send_calls(target, {&probe, 1}, 1).replies.front().error;
       if (error.empty()) return;
       throw Error("{}: {}", target.url, error);
@@ -144,7 +144,7 @@ Load send_samples(const ServeOptions& serve, std::span<const Sample> samples) {
       draw_arrivals(samples.size(), serve.report.request_rate, serve.burstiness, serve.seed);
   std::vector<Call> calls(samples.size());
   for (size_t i = 0; i < calls.size(); ++i)
-    calls[i] = {request_body(serve, samples[i]), arrivals[i]};
+    calls[i] = {request_body(serve, samples[i], i), arrivals[i]};
 
   const Target target = target_of(serve, serve.endpoint);
   const auto send = [&](const std::string& name, std::span<const Call> batch) {

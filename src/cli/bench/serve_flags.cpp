@@ -4,7 +4,8 @@
 
 #include "base/error.h"
 #include "base/strings.h"
-#include "cli/bench/flags.h"
+#include "cli/arguments.h"
+#include "cli/client/transfer.h"
 #include "engine/options/field.h"
 #include "engine/options/rows.h"
 
@@ -70,16 +71,6 @@ Field request_member(std::string& object, const char* key) {
   }};
 }
 
-// Rows that mean the same here as in `tokenmill serve`.
-Rows borrowed(std::initializer_list<std::string_view> names) {
-  Rows found;
-  for (const Option* option : all_options()) {
-    if (std::ranges::count(names, option->name()) > 0) found.push_back(*option);
-  }
-  check(found.size() == names.size(), "every borrowed option exists");
-  return found;
-}
-
 // clang-format off
 
 Rows server(ServeOptions& serve) {
@@ -136,6 +127,9 @@ Rows requests(ServeOptions& serve) {
       passed_on("--presence-penalty", number(-2, 2), "presence_penalty"),
       passed_on("--repetition-penalty", number(), "repetition_penalty"),
       passed_on("--logprobs", integer(), "logprobs"),
+      passed_on("--use-beam-search", boolean(), "use_beam_search"),
+      works("--lora-modules", words(), variable(serve.adapters),
+            "Adapters that the server has, which the requests name in turn."),
       works("--ignore-eos", boolean(), variable(serve.ignore_eos),
             "Generate to the full length. The random dataset always does."),
       works("--extra-body", json_object(), variable(serve.extra_body),
@@ -175,8 +169,6 @@ Rows not_supported() {
       refused("--ramp-up-strategy", text(), "a rate that changes"),
       refused("--ramp-up-start-rps", integer(), "a rate that changes"),
       refused("--ramp-up-end-rps", integer(), "a rate that changes"),
-      refused("--lora-modules", words(), "choosing among adapters"),
-      refused("--use-beam-search", boolean(), "beam search"),
       refused("--profile", boolean(), "starting the server's profiler"),
   };
 }
@@ -190,7 +182,7 @@ void complete_address(ServeOptions& serve) {
     url =
         fmt::format("http://{}:{}", is_bare_ipv6 ? "[" + serve.host + "]" : serve.host, serve.port);
   }
-  if (!url.starts_with("http://") && !url.starts_with("https://")) {
+  if (!is_url(url)) {
     throw Error("--base-url must begin with http:// or https://, not '{}'", url);
   }
   std::string& path = serve.endpoint;

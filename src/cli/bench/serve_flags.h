@@ -43,6 +43,7 @@ struct ServeOptions {
 
   double burstiness = 1;
   int warmups = 0;
+  std::vector<std::string> adapters;
   bool ignore_eos = false;
   std::string sampling = "{}";  // Both are JSON objects, to be merged into each request.
   std::string extra_body = "{}";

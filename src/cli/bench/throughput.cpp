@@ -1,9 +1,9 @@
 #include "base/json.h"
+#include "cli/arguments.h"
 #include "cli/bench/bench.h"
 #include "cli/bench/dataset.h"
-#include "cli/bench/flags.h"
 #include "cli/bench/offline.h"
-#include "cli/bench/output.h"
+#include "cli/output.h"
 
 namespace tokenmill::bench {
 namespace {

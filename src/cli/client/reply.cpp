@@ -1,4 +1,4 @@
-#include "cli/bench/reply.h"
+#include "cli/client/reply.h"
 
 #include <utility>
 
@@ -6,7 +6,7 @@
 #include "base/json.h"
 #include "base/strings.h"
 
-namespace tokenmill::bench {
+namespace tokenmill {
 namespace {
 
 constexpr size_t kKeptBytes = 4096;
@@ -89,13 +89,20 @@ void ReplyReader::read_event(const Json& event) {
 void ReplyReader::read_choice(const Json& choice) {
   const Json& delta = member(choice, "delta");
   const std::string text = text_of(member(choice, "text")) + text_of(member(delta, "content"));
+  // vLLM has had both names.
+  const Json& thought = member(delta, "reasoning");
+  const std::string reasoning =
+      text_of(thought.is_string() ? thought : member(delta, "reasoning_content"));
   const bool is_last = member(choice, "finish_reason").is_string();
+  if (is_last) reply_.finish_reason = text_of(member(choice, "finish_reason"));
   has_ended_ = has_ended_ || is_last;
   // Some servers announce the role before they have computed anything.
-  const bool is_announcement = reply_.chunks.empty() && text.empty() && delta.contains("role");
+  const bool is_announcement =
+      reply_.chunks.empty() && text.empty() && reasoning.empty() && delta.contains("role");
   if (is_announcement && !is_last) return;
   reply_.chunks.push_back(now_);
   reply_.text += text;
+  reply_.reasoning += reasoning;
 }
 
 std::string ReplyReader::find_fault(long status, std::string_view transfer_error) const {
@@ -112,4 +119,4 @@ std::string describe_refusal(long status, std::string_view body) {
   return fmt::format("HTTP {}: {}{}", status, error_message(body), hint);
 }
 
-}  // namespace tokenmill::bench
+}  // namespace tokenmill

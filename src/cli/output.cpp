@@ -1,4 +1,4 @@
-#include "cli/bench/output.h"
+#include "cli/output.h"
 
 #include <unistd.h>
 
@@ -9,7 +9,7 @@
 #include "base/json.h"
 #include "base/log.h"
 
-namespace tokenmill::bench {
+namespace tokenmill {
 namespace {
 
 namespace fs = std::filesystem;
@@ -31,17 +31,19 @@ std::optional<Progress> start_progress(const std::string& name, size_t total, bo
   return std::make_optional<Progress>(name, total, 0, format_count, isatty(STDERR_FILENO) == 1);
 }
 
-ResultFile::ResultFile(fs::path path) : path_(std::move(path)) {
-  if (path_.empty()) return;
-  const fs::path folder = fs::absolute(path_).parent_path();
+void require_writable(const fs::path& path) {
+  if (path.empty()) return;
+  const fs::path folder = fs::absolute(path).parent_path();
   std::error_code failure;
   fs::create_directories(folder, failure);
   if (failure) throw Error("cannot make the folder {}: {}", folder.string(), failure.message());
-  if (fs::is_directory(path_)) throw Error("cannot write {}: it is a folder", path_.string());
-  if (access((fs::exists(path_) ? path_ : folder).c_str(), W_OK) != 0) {
-    throw Error("cannot write {}: {}", path_.string(), errno_message());
+  if (fs::is_directory(path)) throw Error("cannot write {}: it is a folder", path.string());
+  if (access((fs::exists(path) ? path : folder).c_str(), W_OK) != 0) {
+    throw Error("cannot write {}: {}", path.string(), errno_message());
   }
 }
+
+ResultFile::ResultFile(fs::path path) : path_(std::move(path)) { require_writable(path_); }
 
 void ResultFile::write(const Json& result) const { save(dump_json(result), std::ios::trunc); }
 
@@ -58,4 +60,4 @@ void ResultFile::save(const std::string& text, std::ios::openmode mode) const {
   log::info("Saved the results in {}", path_.string());
 }
 
-}  // namespace tokenmill::bench
+}  // namespace tokenmill

@@ -7,13 +7,15 @@
 
 #include "base/json_fwd.h"
 
-namespace tokenmill::bench {
+namespace tokenmill {
 
 // How one streamed request went. Times are seconds from the start of the run.
 struct Reply {
   double sent = 0;
   std::vector<double> chunks;  // When each piece of output came. Not empty unless it failed.
   std::string text;
+  std::string reasoning;
+  std::string finish_reason;
   std::optional<int> prompt_tokens;  // Both as the server counted, if it did.
   std::optional<int> output_tokens;
   std::string error;  // Empty unless it failed.
@@ -29,6 +31,7 @@ class ReplyReader {
   explicit ReplyReader(double sent) { reply_.sent = sent; }
 
   void feed(std::string_view bytes, double now);
+  const Reply& so_far() const { return reply_; }
 
   // `transfer_error` is empty if the response arrived whole.
   Reply finish(long status, std::string_view transfer_error);
@@ -49,4 +52,4 @@ class ReplyReader {
 // Such as "HTTP 400: The prompt is too long."
 std::string describe_refusal(long status, std::string_view body);
 
-}  // namespace tokenmill::bench
+}  // namespace tokenmill

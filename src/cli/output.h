@@ -8,15 +8,18 @@
 #include "base/json_fwd.h"
 #include "base/progress.h"
 
-namespace tokenmill::bench {
+namespace tokenmill {
 
 // Nothing if there is nothing to count, or it is not `wanted`.
 std::optional<Progress> start_progress(const std::string& name, size_t total, bool wanted = true);
 
-// Where results go. Make it before measuring, so that a bad path does not cost a whole run.
+// Makes missing folders, but not the file. An empty path stands for no file. Throws Error.
+void require_writable(const std::filesystem::path& path);
+
+// Where results go. Make it before the work, so that a bad path does not cost a whole run.
 class ResultFile {
  public:
-  // An empty path stands for no file. Makes missing folders. Throws Error.
+  // Requires it to be writable.
   explicit ResultFile(std::filesystem::path path);
 
   void write(const Json& result) const;
@@ -28,4 +31,4 @@ class ResultFile {
   std::filesystem::path path_;
 };
 
-}  // namespace tokenmill::bench
+}  // namespace tokenmill

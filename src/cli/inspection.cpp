@@ -1,0 +1,90 @@
+#include "cli/inspection.h"
+
+#include "backend/cpu/cpu_backend.h"
+#include "base/error.h"
+#include "base/resources.h"
+#include "base/rounding.h"
+#include "cli/loading.h"
+#include "engine/kv_budget.h"
+#include "engine/model_choice.h"
+#include "engine/precision.h"
+#include "plan/cache_groups.h"
+
+namespace tokenmill {
+namespace {
+
+// A model whose weights are saved in a form that we cannot read is still worth measuring.
+void describe(const Options& options, Inspection& found) {
+  const std::filesystem::path folder = fetch_config(options.source);
+  const std::string& processor = options.frontend.mm_processor_kwargs;
+  EngineOptions without_weights = options.engine;
+  without_weights.load_format = EngineOptions::LoadFormat::dummy;
+  found.config = describe_model(without_weights, folder, processor);
+  try {
+    describe_model(options.engine, folder, processor);
+  } catch (const Error& error) {
+    found.weights_fault = error.what();
+  }
+}
+
+int fit_context(const EngineOptions& options, const KvBudgetInputs& inputs) {
+  if (inputs.model.weights + inputs.model.scratch > inputs.memory_limit) return 0;
+  if (inputs.page_bytes == 0) return inputs.wanted_length;
+  EngineOptions shrinking = options;
+  shrinking.max_model_len = EngineOptions::kFitMemory;
+  try {
+    return choose_kv_budget(shrinking, inputs).max_model_len;
+  } catch (const Error&) {
+    return 0;
+  }
+}
+
+void measure_cache(const EngineOptions& options, const StepLimits& limits, const Backend& backend,
+                   Inspection& found) {
+  found.kv_format = choose_precision(options).kv_format.value_or(backend.native_kv_format());
+  const int page_tokens = round_up(options.block_size, kPageTokenMultiple);
+  const CacheSpec cache{found.footprint.cache_shape, found.kv_format, page_tokens};
+  found.kv_token_bytes = cache_bytes(backend, cache, page_tokens) / page_tokens;
+  found.kv_context_bytes = cache_bytes(backend, cache, found.context);
+
+  KvBudgetInputs inputs{.memory_limit = found.usable_memory,
+                        .model = found.footprint.memory,
+                        .page_bytes = found.kv_token_bytes > 0 ? backend.page_bytes(cache) : 0,
+                        .scheduler = {.page_tokens = page_tokens, .max_step_rows = limits.rows},
+                        .wanted_length = found.context};
+  inputs.scheduler.windows.clear();
+  for (const CacheGroup& group : cache_groups(cache.shape)) {
+    inputs.scheduler.windows.push_back(group.window);
+  }
+  found.context_that_fits = fit_context(options, inputs);
+}
+
+}  // namespace
+
+Inspection inspect_model(const Options& options) {
+  Inspection found;
+  found.usable_memory = usable_memory(options.process.system_root);
+  describe(options, found);
+  const Precision precision = choose_precision(options.engine);
+  const StepLimits limits = choose_limits(options.engine, found.config);
+  found.context = limits.positions;
+
+  ThreadPool pool(1);
+  const CpuBackendOptions measuring{.isa = options.engine.isa,
+                                    .allow_bf16_inputs = precision.allow_bf16_inputs,
+                                    .measure_only = true};
+  const auto measure = [&](std::optional<WeightFormat> quantization, Backend& backend) {
+    return measure_model(found.config, backend, {quantization, precision.narrow_to, limits});
+  };
+  const auto backend = make_cpu_backend(pool, measuring);
+  found.footprint = measure(precision.quantization, *backend);
+  measure_cache(options.engine, limits, *backend, found);
+  for (const WeightFormat format : {WeightFormat::int8, WeightFormat::mxfp6}) {
+    if (format == precision.quantization) continue;
+    found.alternatives.push_back(
+        {format, measure(format, *make_cpu_backend(pool, measuring)).memory.weights});
+  }
+  return found;
+}
+
+}  // namespace tokenmill
