@@ -140,6 +140,15 @@ TEST_P(GrammarTest, ListedPropertiesAreTheOnlyOnesUnlessTheSchemaNeedsMore) {
   }
 }
 
+TEST_P(GrammarTest, DatesAndTimesAreRealOnes) {
+  expect_language({.kind = Kind::json_schema, .text = R"({"format": "date"})"},
+                  {R"("2024-02-29")", R"("2000-02-29")", R"("2023-02-28")", R"("0001-12-31")"},
+                  {R"("2023-02-29")", R"("1900-02-29")", R"("0000-01-01")", R"("2023-04-31")"});
+  expect_language({.kind = Kind::json_schema, .text = R"({"format": "date-time"})"},
+                  {R"("2024-02-29T23:59:59.5+01:00")"},
+                  {R"("2024-02-29T23:59:60Z")", R"("2023-02-29T00:00:00Z")"});
+}
+
 TEST_P(GrammarTest, StructuralTagsHoldBetweenFreeText) {
   expect_language(tag_spec(),
                   {"", "free <f text", "a <f=add>12\n</f> b <f=not>\n{}\n</f>", "so \1xnull, then",

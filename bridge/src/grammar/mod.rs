@@ -58,6 +58,7 @@ impl Compiler {
         let limits = factory.quiet().limits_mut();
         limits.verbose_errors = false;
         limits.step_max_items = 2_000_000; // Recursive EBNF is parsed by the character.
+        limits.max_items_in_row = 20_000; // Each optional property takes four.
         Ok(Self { factory, special_tokens })
     }
 
@@ -73,9 +74,15 @@ impl Compiler {
     }
 }
 
-/// llguidance's message, less the backtrace of a panic and cut to a readable length.
+/// llguidance's message, less its notes for debugging. It may quote a whole grammar before it gives
+/// the cause, so a long one loses its middle.
 fn reason(error: &dyn std::error::Error) -> String {
-    let message = error.to_string();
-    let message = message.split("<backtrace>").next().unwrap_or_default();
-    message.trim_end().chars().take(600).collect()
+    const KEPT: usize = 250;
+    let message = error.to_string().replace("<non-verbose/>", "");
+    let message = message.split("<backtrace>").next().unwrap_or_default().trim_end();
+    let mut characters: Vec<_> = message.chars().collect();
+    if characters.len() > 2 * KEPT {
+        characters.splice(KEPT..characters.len() - KEPT, " ... ".chars());
+    }
+    characters.into_iter().collect()
 }

@@ -15,6 +15,9 @@ const OBJECT_RULES: [&str; 4] = ["properties", "patternProperties", "required", 
 /// Formats that any string has. Pydantic writes them for secrets, bytes and paths.
 const EMPTY_FORMATS: [&str; 3] = ["password", "binary", "path"];
 
+/// llguidance holds numbers as doubles, which have every integer only up to here.
+const EXACT_LIMIT: i64 = 1 << 53;
+
 /// `whitespace` is the pattern of what may stand between JSON's tokens, if anything may.
 pub fn prepare(schema: Value, whitespace: Option<&str>, always_close: bool) -> Result<Value> {
     let mut schema = match schema {
@@ -26,6 +29,8 @@ pub fn prepare(schema: Value, whitespace: Option<&str>, always_close: bool) -> R
     visit(&mut schema, &mut |keywords| {
         drop_empty_rules(keywords);
         require_discriminator(keywords);
+        keep_to_the_calendar(keywords);
+        narrow_vast_bounds(keywords);
         merges_objects |= merges_object_rules(keywords);
         check_constants(keywords)
     })?;
@@ -111,15 +116,46 @@ fn close_object(keywords: &mut Keywords) {
     }
 }
 
-/// llguidance holds numbers as doubles, and would write a neighbour of a larger integer.
+/// llguidance's formats admit the year 0, February 29 of any year and a 60th second. Parsers do not.
+fn keep_to_the_calendar(keywords: &mut Keywords) {
+    const YEAR: &str = "([1-9]...|0[1-9]..|00[1-9].|000[1-9])";
+    const FOURTH: &str = "(0[48]|[2468][048]|[13579][26])";
+    const TIME: &str = "..:..:[0-5]";
+    let date =
+        format!("({YEAR}-((0[13-9]|1.)-..|02-([01].|2[0-8]))|(..{FOURTH}|{FOURTH}00)-02-29)");
+    let start = match keywords.get("format").and_then(Value::as_str) {
+        Some("date") => date,
+        Some("time") => TIME.into(),
+        Some("date-time") => format!("{date}.{TIME}"),
+        _ => return,
+    };
+    keywords.entry("pattern").or_insert(format!("^{start}").into());
+}
+
+/// Generators give the whole range of an int64 or a double, which llguidance cannot spell.
+fn narrow_vast_bounds(keywords: &mut Keywords) {
+    for (name, value) in keywords {
+        let sign = match name.as_str() {
+            "maximum" | "exclusiveMaximum" => 1,
+            "minimum" | "exclusiveMinimum" => -1,
+            _ => continue,
+        };
+        if value.as_f64().is_some_and(|bound| bound * sign as f64 >= EXACT_LIMIT as f64) {
+            *value = (sign * EXACT_LIMIT).into();
+        }
+    }
+}
+
+/// Refuses integers of which llguidance would write a neighbour.
 fn check_constants(keywords: &Keywords) -> Result<()> {
     let listed = keywords.get("enum").and_then(Value::as_array).into_iter().flatten();
-    let is_too_large = |value: &&Value| {
+    let single = ["const", "minimum", "maximum"].into_iter().filter_map(|name| keywords.get(name));
+    let is_inexact = |value: &&Value| {
         let size = value.as_u64().or(value.as_i64().map(i64::unsigned_abs));
-        size.is_some_and(|size| size > 1 << 53)
+        size.is_some_and(|size| size > EXACT_LIMIT as u64)
     };
-    match listed.chain(keywords.get("const")).find(is_too_large) {
-        Some(value) => Err(format!("the constant {value} is beyond 2^53").into()),
+    match listed.chain(single).find(is_inexact) {
+        Some(value) => Err(format!("the number {value} is beyond 2^53").into()),
         None => Ok(()),
     }
 }
