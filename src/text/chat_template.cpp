@@ -8,7 +8,7 @@
 #include "base/files.h"
 #include "base/json.h"
 #include "base/log.h"
-#include "text/bridge_call.h"
+#include "bridge/call.h"
 #include "text/tokenizer_config.h"
 
 namespace tokenmill {
