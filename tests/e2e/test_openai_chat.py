@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+import sentencepiece
 from transformers import AutoTokenizer
 
 from api_client import CHAT, HELLO, complete, error_of, post, text_of
@@ -188,3 +189,33 @@ def test_a_model_without_a_template_only_completes(start_server, tmp_path):
         "--chat-template" in error_of(server.http.post(CHAT, json={"messages": HELLO}))["message"]
     )
     assert complete(server, "Hello", max_tokens=1)["finish_reason"] == "length"
+
+
+def test_chatglm3_chats_until_it_opens_the_next_turn(start_server, tmp_path):
+    """As in the published folder, there is only tokenizer.model, and EOS does not end a turn."""
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(["Hello, a philosophy of people"]),
+        model_prefix=tmp_path / "tokenizer",
+        model_type="bpe",
+        vocab_size=280,
+        byte_fallback=True,
+        normalization_rule_name="identity",
+        remove_extra_whitespaces=False,
+        minloglevel=2,
+    )
+    pieces = sentencepiece.SentencePieceProcessor(str(tmp_path / "tokenizer.model"))
+    gmask, sop, user, assistant, observation = 281, 283, 286, 287, 288
+    template = "[gMASK]sop{% for m in messages %}<|{{ m.role }}|>\n {{ m.content }}{% endfor %}<|assistant|>"
+    settings = {"tokenizer_class": "ChatGLMTokenizer", "chat_template": template}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(settings))
+    config = json.loads((TINY_LLAMA.parent / "tiny-chatglm/config.json").read_text())
+    (tmp_path / "config.json").write_text(json.dumps(config | {"padded_vocab_size": 320}))
+
+    server = start_server(tmp_path, "--load-format", "dummy")
+    prompt = [gmask, sop, user, *pieces.encode("\n"), *pieces.encode("Hello"), assistant]
+    for end in [user, observation]:
+        fields = {"logit_bias": {end: 100}, "min_tokens": 2, "max_tokens": 9, "temperature": 0}
+        reply = post(server, CHAT, messages=HELLO, return_token_ids=True, **fields)
+        assert reply["prompt_token_ids"] == prompt
+        assert reply["choices"][0]["token_ids"][2:] == [end]
+        assert reply["choices"][0]["finish_reason"] == "stop"

@@ -5,12 +5,11 @@ import shutil
 import pytest
 from tokenizers import Tokenizer
 
-from api_client import CHAT, post
 from chat_client import calls_of, chat_both_ways, tool, tool_server_arguments
 from harness import TINY_LLAMA, Server
 from reciter import write_reciter
 
-SPECIAL = ["<think>", "</think>", "[TOOL_CALLS]", "[ARGS]", "<|user|>", "<|observation|>"]
+SPECIAL = ["<think>", "</think>", "[TOOL_CALLS]", "[ARGS]"]
 PHRASES = ["Here's my thought process:", "Here is my response:"]
 # A prompt's last token decides where the recital starts.
 SCRIPTS = [
@@ -18,7 +17,6 @@ SCRIPTS = [
     ["f", "[ARGS]", "{", "}", "<|im_end|>"],
     ["!", "N", "o", "<|im_end|>"],
     ["#", PHRASES[0], "a", PHRASES[1], "b", "<|im_end|>"],
-    ["$", "Z", "<|user|>", "z", "<|im_end|>"],
 ]
 TEMPLATE = "{{ tools or '' }}{% for message in messages %}{{ message.content }}{% endfor %}"
 TOOLS = [tool("f")]
@@ -109,8 +107,3 @@ def test_a_reply_cut_anywhere_streams_as_it_comes_whole(servers, parser):
         chat_both_ways(servers[parser], messages=messages, tools=TOOLS, max_tokens=limit)
     for stop in ["m", "think>", "k[", "}", "my r"]:
         chat_both_ways(servers[parser], messages=messages, tools=TOOLS, stop=stop)
-
-
-def test_a_model_with_chatglms_roles_ends_its_turn_where_the_next_begins(servers):
-    choice = post(servers["qwen3"], CHAT, messages=user("$"), temperature=0)["choices"][0]
-    assert (choice["message"]["content"], choice["finish_reason"]) == ("Z", "stop")
