@@ -1,11 +1,11 @@
 #include "frontend/chat_request.h"
 
-#include <algorithm>
 #include <mutex>
 #include <utility>
 
 #include "base/json.h"
 #include "base/log.h"
+#include "frontend/chat_images.h"
 #include "frontend/chat_tools.h"
 #include "frontend/messages.h"
 #include "frontend/request_reader.h"
@@ -41,12 +41,15 @@ RenderedChat render(const ServedModel& model, const Field& body) {
        .continue_final_message = continues});
 }
 
-Prompt make_prompt(ServedModel& model, const Field& body, RenderedChat chat) {
+Prompt make_prompt(const ServedModel& model, const Field& body, RenderedChat chat,
+                   const std::vector<Field>& images) {
   if (chat.drops_tools) {
     static std::once_flag warned;
     std::call_once(warned, [] { log::warning("{}", kDroppedTools); });
   }
-  return tokenize_prompt(model, body, std::move(chat.text), "messages", false);
+  Prompt prompt = tokenize_prompt(model, body, std::move(chat.text), "messages", false);
+  add_images(model, images, prompt);
+  return prompt;
 }
 
 // A grammar can force a call from any model, but one that is to choose must know its tools.
@@ -154,6 +157,7 @@ ChatRequest read_chat_request(ServedModel& model, const Field& body) {
   const ChatTools tools = read_chat_tools(body);
   ReplySyntax syntax = make_syntax(prompter, tools);
   GenerationRequest request = read_generation(model, body);
+  const std::vector<Field> images = read_image_urls(model, body);
   RenderedChat chat = render(model, body);
   check_prompt(chat, tools);
 
@@ -164,7 +168,7 @@ ChatRequest read_chat_request(ServedModel& model, const Field& body) {
   if (request.constraint) request.constraint->prelude = reasoning_prelude(syntax);
   request.text.kept_special_tokens = special_tokens_among(syntax.marks(), prompter.tokenizer());
   add_turn_ends(prompter.tokenizer(), request.sampling);
-  request.prompts.push_back(make_prompt(model, body, std::move(chat)));
+  request.prompts.push_back(make_prompt(model, body, std::move(chat), images));
   truncate_prompts(model, body, request);
 
   const ChatDecoder::Settings settings{
@@ -176,7 +180,8 @@ ChatRequest read_chat_request(ServedModel& model, const Field& body) {
 }
 
 Prompt read_chat_prompt(ServedModel& model, const Field& body) {
-  return make_prompt(model, body, render(model, body));
+  const std::vector<Field> images = read_image_urls(model, body);
+  return make_prompt(model, body, render(model, body), images);
 }
 
 }  // namespace tokenmill
