@@ -10,7 +10,7 @@ namespace {
 // References may go round in circles.
 constexpr size_t kMostAlternatives = 64;
 
-const Json& member(const Json& object, const char* key) {
+const Json& member(const Json& object, const std::string& key) {
   static const Json absent;
   const auto found = object.find(key);
   return found == object.end() ? absent : *found;
@@ -50,18 +50,14 @@ TypeNames allowed_types(const Json& root, const Json& parameter) {
 }  // namespace
 
 void ToolSignatures::add(const std::string& tool, const Json* parameters) {
-  std::map<std::string, TypeNames>& types = tools_[tool];
-  if (parameters == nullptr) return;
-  for (const auto& [name, schema] : member(*parameters, "properties").items()) {
-    types[name] = allowed_types(*parameters, schema);
-  }
+  tools_.emplace(tool, std::make_shared<Json>(parameters != nullptr ? *parameters : Json()));
 }
 
 TypeNames ToolSignatures::types_of(const std::string& tool, const std::string& parameter) const {
-  const auto parameters = tools_.find(tool);
-  if (parameters == tools_.end()) return {};
-  const auto types = parameters->second.find(parameter);
-  return types == parameters->second.end() ? TypeNames{} : types->second;
+  const auto found = tools_.find(tool);
+  if (found == tools_.end()) return {};
+  const Json& schema = *found->second;
+  return allowed_types(schema, member(member(schema, "properties"), parameter));
 }
 
 std::string type_name_of(const Json& value) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <set>
 #include <string>
 
@@ -21,7 +22,7 @@ class ToolSignatures {
   TypeNames types_of(const std::string& tool, const std::string& parameter) const;
 
  private:
-  std::map<std::string, std::map<std::string, TypeNames>> tools_;
+  std::map<std::string, std::shared_ptr<const Json>> tools_;
 };
 
 // The schema's name for the type of a value.
