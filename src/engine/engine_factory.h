@@ -30,14 +30,4 @@ inline std::unique_ptr<Engine> make_engine(const EngineOptions& options,
 // Packs the models as make_engine would, and waits until the packed-weight cache holds them.
 void fill_weight_cache(const EngineOptions& options, const ModelChoice& models, ThreadPool& pool);
 
-inline void fill_weight_cache(const EngineOptions& options, const std::filesystem::path& folder,
-                              ThreadPool& pool) {
-  fill_weight_cache(options, describe_models(options, folder), pool);
-}
-
-inline void check_draft_model(const EngineOptions& options, const std::filesystem::path& folder,
-                              const std::filesystem::path& draft_folder) {
-  describe_draft(options, describe_model(options, folder), draft_folder);
-}
-
 }  // namespace tokenmill

@@ -33,11 +33,10 @@ struct BeamSearchParams {
 struct Request {
   std::vector<TokenId> prompt;
   SamplingParams sampling;
-  int choice_index = 0;    // Choices with one seed draw different tokens.
   int64_t priority = 0;    // Lower runs first, under the priority policy.
   std::string cache_salt;  // Only requests with the same salt share cached prefixes.
 
-  int choices = 1;
+  int choices = 1;                   // Choice i draws as a request with seed + i would.
   bool reports_likelihoods = false;  // See RequestUpdate.
   // The choices are then the best beams, best first, each in one update when the search ends.
   std::optional<BeamSearchParams> beam_search;

@@ -89,7 +89,7 @@ std::optional<TokenId> Choice::guess(Sampler& sampler, std::span<float> logits,
 }
 
 double Choice::draw_at(int position) const {
-  return uniform_draw(*request_.sampling.seed, request_.choice_index + index_, position);
+  return uniform_draw(*request_.sampling.seed, index_, position);
 }
 
 RequestUpdate Choice::take_update() { return std::exchange(update_, {}); }
