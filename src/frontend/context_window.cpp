@@ -49,4 +49,14 @@ int fit_max_tokens(const GenerationRequest& request, const Prompt& prompt, int m
   return asked.value_or(std::min(most, request.default_max_tokens.value_or(most)));
 }
 
+void check_input_length(const Prompt& prompt, const std::string& field, int max_model_len) {
+  if (prompt.tokens.empty()) throw InvalidRequest(field, "'{}' must not be empty.", field);
+  if (std::ssize(prompt.tokens) <= max_model_len) return;
+  throw InvalidRequest(field,
+                       "This model's maximum context length is {} tokens. However, your request "
+                       "has {} input tokens. Please reduce the length of the {}, or set "
+                       "'truncate_prompt_tokens' to -1.",
+                       max_model_len, prompt.tokens.size(), field);
+}
+
 }  // namespace tokenmill

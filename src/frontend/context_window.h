@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 
 #include "frontend/generation_request.h"
 
@@ -16,5 +17,8 @@ void truncate_prompt(Prompt& prompt, int tokens);
 // How many tokens may follow this prompt. Throws InvalidRequest if the request overflows the
 // context, in the words that clients such as LiteLLM look for.
 int fit_max_tokens(const GenerationRequest& request, const Prompt& prompt, int max_model_len);
+
+// The same for a pooling model's prompt, which may fill the context but must not be empty.
+void check_input_length(const Prompt& prompt, const std::string& field, int max_model_len);
 
 }  // namespace tokenmill

@@ -8,6 +8,7 @@
 #include "frontend/chat_request.h"
 #include "frontend/context_window.h"
 #include "frontend/request_reader.h"
+#include "text/utf8.h"
 
 namespace tokenmill {
 namespace {
@@ -34,12 +35,19 @@ std::optional<int> read_token_limit(const ServedModel& model, const Field& body)
   return tokens_to_keep(*tokens, /*max_tokens=*/0, model.config().max_model_len);
 }
 
+std::string prepare_text(const ServedModel& model, std::string_view text,
+                         const std::string& field) {
+  model.check_text_size(text.size(), field);
+  return model.config().pooling->lowercases ? to_lowercase(text) : std::string(text);
+}
+
 // A text that is too long loses its end, but keeps the special tokens around it.
 Prompt encode_texts(const ServedModel& model, const Field& body, std::string_view first,
                     std::optional<std::string_view> second, const std::string& field) {
-  model.check_text_size(first.size() + second.value_or("").size(), field);
-  auto [tokens, types] =
-      model.prompter().tokenizer().encode_pair(first, second, read_token_limit(model, body));
+  std::optional<std::string> other;
+  if (second) other = prepare_text(model, *second, field);
+  auto [tokens, types] = model.prompter().tokenizer().encode_pair(
+      prepare_text(model, first, field), other, read_token_limit(model, body));
   return {.tokens = std::move(tokens), .token_types = std::move(types)};
 }
 
@@ -47,7 +55,8 @@ Prompt read_text(const ServedModel& model, const Field& body, const std::string&
   if (body["add_special_tokens"].value_or(true)) {
     return encode_texts(model, body, text, std::nullopt, "input");
   }
-  Prompt prompt{.tokens = model.encode(text, /*add_special_tokens=*/false, "input")};
+  Prompt prompt{.tokens = model.prompter().tokenizer().encode(prepare_text(model, text, "input"),
+                                                              /*add_special_tokens=*/false)};
   const std::optional<int> limit = read_token_limit(model, body);
   if (limit && std::ssize(prompt.tokens) > *limit) prompt.tokens.resize(*limit);
   return prompt;
@@ -92,7 +101,8 @@ PoolingRequest read_score_request(const ServedModel& model, const Field& body,
   model.check_sequence_count(std::ssize(documents), field);
   const auto add = [&](std::string_view first, std::optional<std::string_view> second) {
     request.prompts.push_back(encode_texts(model, body, first, second, field));
-    model.check_input_length(request.prompts.back(), field);  // before a query is copied N times
+    // Refuses a long query before it is tokenized again for each document.
+    check_input_length(request.prompts.back(), field, model.config().max_model_len);
   };
   const auto query_of = [&](size_t document) { return queries.size() == 1 ? 0 : document; };
   if (model.pooler().classifies()) {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "frontend/context_window.h"
 #include "frontend/request_bounds.h"
 #include "frontend/running_pooling.h"
 #include "frontend/running_request.h"
@@ -182,16 +183,6 @@ const Pooler& ServedModel::pooler() const {
                        "instead, start the server with --runner pooling.");
 }
 
-void ServedModel::check_input_length(const Prompt& prompt, const std::string& field) const {
-  if (prompt.tokens.empty()) throw InvalidRequest(field, "'{}' must not be empty.", field);
-  if (std::ssize(prompt.tokens) <= config().max_model_len) return;
-  throw InvalidRequest(field,
-                       "This model's maximum context length is {} tokens. However, your request "
-                       "has {} input tokens. Please reduce the length of the {}, or set "
-                       "'truncate_prompt_tokens' to -1.",
-                       config().max_model_len, prompt.tokens.size(), field);
-}
-
 ServedModel::Cancel ServedModel::pool(PoolingRequest request, std::unique_ptr<PoolingSink> sink) {
   pooler().check(request);
   check_salt(request.cache_salt);
@@ -200,7 +191,7 @@ ServedModel::Cancel ServedModel::pool(PoolingRequest request, std::unique_ptr<Po
   const AdapterId adapter = adapter_for(request.model);
   std::vector<Request> planned;
   for (const Prompt& prompt : request.prompts) {
-    check_input_length(prompt, request.field);
+    check_input_length(prompt, request.field, config().max_model_len);
     planned.push_back({.prompt = prompt.tokens,
                        .priority = request.priority,
                        .cache_salt = request.cache_salt,

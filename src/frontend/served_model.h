@@ -78,8 +78,6 @@ class ServedModel {
 
   // Throws InvalidRequest for a model that generates text.
   const Pooler& pooler() const;
-  // Throws InvalidRequest for a pooling model's prompt that is empty or overflows the context.
-  void check_input_length(const Prompt& prompt, const std::string& field) const;
 
   // Like generate, for a pooling model.
   Cancel pool(PoolingRequest request, std::unique_ptr<PoolingSink> sink);

@@ -102,7 +102,7 @@ def test_a_disconnect_aborts_a_whole_group(group):
     with endless_server() as server:
         body = ENDLESS | group | {"prompt": "Hello", "max_tokens": 50_000}
         with send_without_reading(server, COMPLETIONS, **body):
-            wait_until(lambda: metric(server, "generation_tokens_total") > 9, "tokens")
+            wait_until(lambda: metric(server, "iteration_tokens_total_count") > 9, "some steps")
         wait_until_idle(server)
         wait_until(lambda: metric(server, "request_params_n_count") == 1, "the request's end")
         assert metric(server, "request_success_total", finished_reason="length") == 0
