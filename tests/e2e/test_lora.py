@@ -99,13 +99,17 @@ def listed(server):
     return [card["id"] for card in server.http.get("/v1/models").json()["data"]]
 
 
-def test_an_adapter_answers_as_the_model_with_it_merged_in(server, start_server, tmp_path):
-    folder = shutil.copytree(TINY_LLAMA, tmp_path / "merged")
-    save_file(write_adapter(tmp_path / "again", seed=0), folder / "model.safetensors")
-    expected = prompt_logprobs(start_server(folder, "--dtype", "float32"))
-    # The base runs in 16 bits, and the merged model in 32.
-    assert np.abs(prompt_logprobs(server, "owl") - expected).max() < 0.1
-    assert np.abs(prompt_logprobs(server, "tiny") - expected).max() > 1
+def test_an_adapter_answers_as_the_model_with_it_merged_in(start_server, tmp_path):
+    def serve(name, weights, *flags):
+        """In float32 throughout, so that rounding hides nothing."""
+        folder = shutil.copytree(TINY_LLAMA, tmp_path / name)
+        save_file(weights, folder / "model.safetensors")
+        return start_server(folder, "--dtype", "float32", *flags)
+
+    expected = prompt_logprobs(serve("merged", write_adapter(tmp_path / "owl", seed=0)))
+    server = serve("base", base_weights(), "--enable-lora", "--lora-modules", f"owl={tmp_path}/owl")
+    assert np.abs(prompt_logprobs(server, "owl") - expected).max() < 1e-3
+    assert np.abs(prompt_logprobs(server) - expected).max() > 1
 
 
 def test_adapters_are_listed_and_name_their_replies(server, adapters):
