@@ -157,14 +157,15 @@ int run(int argc, char** argv) {
 
   ThreadPool pool(machine.threads);
   const Bench bench{pool, machine.isa, measure_ceilings(pool, machine.isa)};
-  // The shapes are those of SmolLM2-135M and SmolLM2-1.7B.
+  // The shapes are those of SmolLM2-135M and SmolLM2-1.7B, and for attention Qwen2.5-7B too.
   for (const WeightFormat format : weight_formats) {
     for (const auto& [outputs, inputs] : {std::pair{3072, 576}, {6144, 2048}, {2048, 8192}}) {
       time_linear(bench, format, outputs, inputs, row_counts);
     }
   }
   for (const KvFormat format : kv_formats) {
-    for (const CacheShape& shape : {CacheShape{0, 9, 3, 64}, CacheShape{0, 32, 32, 64}}) {
+    for (const CacheShape& shape :
+         {CacheShape{0, 9, 3, 64}, CacheShape{0, 32, 32, 64}, CacheShape{0, 28, 4, 128}}) {
       for (const AttentionCase& step : {AttentionCase{"1 stream at 2048", 1, 1, 2048, 0},
                                         {"16 streams at 192", 16, 1, 192, 0},
                                         {"16 sharing 2048", 16, 1, 2112, 2048},

@@ -97,15 +97,6 @@ class AttentionOps {
 
   // Likewise for a latent cache. A row of `out` is [head][latent part].
   virtual void attend_latent(const LatentRows& in, const AttentionSpec& spec, Activations& out) = 0;
-
-  void rotary_angles(const Vector& frequencies, float scale, Activations& out) {
-    rotary_angles({&frequencies, scale}, out);
-  }
-  void attend(const Activations& qkv, const Activations& angles, AttentionSpec spec,
-              Activations& out) {
-    spec.angles = &angles;
-    attend(qkv, spec, out);
-  }
 };
 
 }  // namespace tokenmill

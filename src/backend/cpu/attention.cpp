@@ -16,6 +16,7 @@ using Task = AttentionPlan::Task;
 // The heads of a task are a row apart, which the hardware's prefetcher does not follow.
 void prefetch_head(const HeadRows& heads, int row, int head) {
   for (int i = 0; i < heads.width; i += 16) __builtin_prefetch(heads.at(row, head) + i);
+  asm volatile("");  // GCC drops calls to a function that does nothing but prefetch.
 }
 
 // A layer's queries or keys, with what is to be done to them.
