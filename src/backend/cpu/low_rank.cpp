@@ -13,6 +13,12 @@ namespace {
 // As floats, these fit a thread's inputs, which have room for kMinRowsPerPass rows of bytes.
 constexpr int kTileRows = 8;
 static_assert(kTileRows * sizeof(float) <= kMinRowsPerPass);
+// This much of the weights is fetched while their inputs are normalized.
+constexpr size_t kWeightLead = 4096;
+
+void prefetch(const void* from, size_t bytes) {
+  for (size_t i = 0; i < bytes; i += 64) __builtin_prefetch(static_cast<const char*>(from) + i);
+}
 
 }  // namespace
 
@@ -65,20 +71,16 @@ bool LowRank::shrink(const PackedMatrix& matrix, const InputRows& in) {
 
   const int tiles = static_cast<int>(tiles_.size());
   const uint64_t first_key = workspace_.new_keys(tiles);
-  const size_t stride = round_up(in.width, kBlockValues);
   workspace_.pool().parallel_for(tiles * vectors, [&](int task, int thread) {
     const Group& tile = tiles_[task / vectors];
     if (task % vectors >= tile.update->rank_vectors) return;
     ThreadScratch& own = workspace_.threads()[thread];
-    float* const inputs = floats_in(own.inputs);
+    const ThinProduct product = shrinking(tile, task % vectors, floats_in(own.inputs));
     if (own.needs_inputs(first_key + task / vectors)) {
-      for (int i = 0; i < tile.count; ++i) {
-        inputs[i * stride + ((in.width - 1) | 1)] = 0;  // An odd width leaves half a pair.
-        workspace_.kernels().normalize(in.values + order_[tile.first + i] * in.stride, in.width,
-                                       in.norm, Write::replace, inputs + i * stride);
-      }
+      prefetch(product.weights, kWeightLead);
+      normalize_rows(tile, in, floats_in(own.inputs), product.in_stride);
     }
-    shrink_tile(tile, task % vectors, inputs, stride);
+    workspace_.kernels().multiply_thin(product);
   });
   return true;
 }
@@ -96,21 +98,30 @@ void LowRank::list_tiles() {
   }
 }
 
-void LowRank::shrink_tile(const Group& tile, int rank_vector, const float* inputs,
-                          size_t stride) const {
+void LowRank::normalize_rows(const Group& tile, const InputRows& in, float* to,
+                             size_t stride) const {
+  for (int i = 0; i < tile.count; ++i, to += stride) {
+    const float* row = in.values + order_[tile.first + i] * in.stride;
+    prefetch(row, sizeof(float) * in.width);  // Other cores wrote much of it.
+    to[(in.width - 1) | 1] = 0;               // An odd width leaves half a pair.
+    workspace_.kernels().normalize(row, in.width, in.norm, Write::replace, to);
+  }
+}
+
+ThinProduct LowRank::shrinking(const Group& tile, int rank_vector, const float* inputs) const {
   const PackedUpdate& update = *tile.update;
   const size_t lanes = workspace_.kernels().lanes;
   const size_t ranks = rank_vectors_ * lanes;
-  workspace_.kernels().multiply_thin(
-      {.weights = tile.adapter->data() + update.down_offset +
-                  update.pair_bytes * rank_vector * update.input_pairs,
-       .format = update.format,
-       .pairs = update.input_pairs,
-       .inputs = inputs,
-       .in_stride = stride,
-       .rows = tile.count,
-       .out = floats_in(shrunk_) + tile.first * ranks + rank_vector * lanes,
-       .out_stride = ranks});
+  return {.weights = tile.adapter->data() + update.down_offset +
+                     update.pair_bytes * rank_vector * update.input_pairs,
+          .format = update.format,
+          .pairs = update.input_pairs,
+          .inputs = inputs,
+          // An odd number of cache lines, or the rows of a tile would crowd into one set.
+          .in_stride = round_up<size_t>(2 * update.input_pairs, kBlockValues) + kBlockValues / 2,
+          .rows = tile.count,
+          .out = floats_in(shrunk_) + tile.first * ranks + rank_vector * lanes,
+          .out_stride = ranks};
 }
 
 PanelUpdates LowRank::expand(int panel, int first_row, int rows, int thread) const {
@@ -122,10 +133,11 @@ PanelUpdates LowRank::expand(int panel, int first_row, int rows, int thread) con
     const int32_t* const members = &order_[group.first];
     const int32_t* const first = std::lower_bound(members, members + group.count, first_row);
     const int32_t* const end = std::lower_bound(first, members + group.count, first_row + rows);
+    const PackedUpdate::Place place = group.update->place_of(panel);
     for (int half = 0; half < 2; ++half) {
-      const PackedUpdate::Column& column = group.update->columns[2 * panel + half];
+      const PackedUpdate::Column& column = place.columns[half];
       workspace_.kernels().multiply_thin(
-          {.weights = group.adapter->data() + column.offset,
+          {.weights = group.adapter->data() + place.offsets[half],
            .format = group.update->format,
            .pairs = column.pairs,
            .inputs = floats_in(shrunk_) + (first - order_.data()) * ranks + column.first_rank,

@@ -37,7 +37,8 @@ class LowRank {
   };
 
   void list_tiles();
-  void shrink_tile(const Group& tile, int rank_vector, const float* inputs, size_t stride) const;
+  void normalize_rows(const Group& tile, const InputRows& in, float* to, size_t stride) const;
+  ThinProduct shrinking(const Group& tile, int rank_vector, const float* inputs) const;
 
   Workspace& workspace_;
   int max_rows_ = 0;

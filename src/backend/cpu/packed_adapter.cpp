@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <utility>
 
 #include "base/error.h"
 #include "base/rounding.h"
@@ -34,10 +33,12 @@ class Stack {
         .input_pairs = divide_up(layout_.inputs, 2),
         .down_offset = bytes};
     bytes += packed.pair_bytes * packed.rank_vectors * packed.input_pairs;
-    for (int column = 0; column < 2 * layout_.panels; ++column) {
-      const auto [first_rank, end_rank] = ranks_of(column);
-      packed.columns.push_back({bytes, first_rank, (end_rank - first_rank) / 2});
-      bytes += packed.pair_bytes * packed.columns.back().pairs;
+    for (int panel = 0; panel < layout_.panels; ++panel) {
+      const PackedUpdate::Columns columns = {ranks_of(2 * panel), ranks_of(2 * panel + 1)};
+      if (packed.runs.empty() || packed.runs.back().columns != columns) {
+        packed.runs.push_back({panel, columns, bytes});
+      }
+      bytes += packed.pair_bytes * (columns[0].pairs + columns[1].pairs);
     }
     return packed;
   }
@@ -54,11 +55,12 @@ class Stack {
       }
     }
     for (int column = 0; column < 2 * layout_.panels; ++column) {
-      const PackedUpdate::Column& place = packed.columns[column];
+      const PackedUpdate::Place place = packed.place_of(column / 2);
+      const int first_rank = place.columns[column % 2].first_rank;
       for_each_output(column, [&](const Part& part, int row, int lane) {
-        const size_t skipped = packed.pair_bytes * (part.first_rank - place.first_rank) / 2;
+        const size_t skipped = packed.pair_bytes * (part.first_rank - first_rank) / 2;
         fill_lane(packed, part.update->up, row, part.update->scale, lane,
-                  memory + place.offset + skipped);
+                  memory + place.offsets[column % 2] + skipped);
       });
     }
   }
@@ -82,14 +84,15 @@ class Stack {
   }
 
   // A column that straddles two parts takes the ranks of both, with zeros for the other's.
-  std::pair<int, int> ranks_of(int column) const {
+  PackedUpdate::Column ranks_of(int column) const {
     int first = ranks_;
     int end = 0;
     for_each_output(column, [&](const Part& part, int, int) {
       first = std::min(first, part.first_rank);
       end = std::max(end, part.first_rank + round_up(part.update->down.rows, 2));
     });
-    return {std::min(first, end), end};
+    first = std::min(first, end);
+    return {first, (end - first) / 2};
   }
 
   void fill_lane(const PackedUpdate& packed, const FloatMatrix& from, int row, float scale,

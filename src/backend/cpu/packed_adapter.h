@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -13,17 +14,40 @@ namespace tokenmill::cpu {
 struct PackedUpdate {
   // What one vector of the matrix's outputs takes from the ranks.
   struct Column {
-    size_t offset;
     int first_rank;
     int pairs;
+
+    bool operator==(const Column&) const = default;
   };
+  using Columns = std::array<Column, 2>;
+
+  // Neighbouring panels that take alike. A list of every panel would leave the cache between steps.
+  struct Run {
+    int first_panel;
+    Columns columns;
+    size_t offset;  // [panel][column][pair]
+  };
+
+  struct Place {
+    Columns columns;
+    std::array<size_t, 2> offsets;
+  };
+
+  Place place_of(int panel) const {
+    const Run* run = &runs.back();
+    while (run->first_panel > panel) --run;
+    const size_t first_bytes = pair_bytes * run->columns[0].pairs;
+    const size_t panel_bytes = first_bytes + pair_bytes * run->columns[1].pairs;
+    const size_t offset = run->offset + panel_bytes * (panel - run->first_panel);
+    return {run->columns, {offset, offset + first_bytes}};
+  }
 
   WeightFormat format;
   size_t pair_bytes;
   int rank_vectors;
   int input_pairs;
-  size_t down_offset;           // [rank vector][input pair]
-  std::vector<Column> columns;  // Two for each panel.
+  size_t down_offset;  // [rank vector][input pair]
+  std::vector<Run> runs;
 };
 
 class PackedAdapter final : public Adapter {

@@ -7,7 +7,7 @@ namespace tokenmill::cpu::TOKENMILL_ISA {
 namespace {
 
 constexpr int kThinTileRows = kRegisters / 4;
-constexpr size_t kStreamLead = 4096;
+constexpr int kStreamLead = 4096;
 
 // The weights of two neighbouring inputs.
 struct Pair {
@@ -36,10 +36,12 @@ TOKENMILL_INLINE void multiply_tile(const ThinProduct& product, int first_row) {
   const size_t stride = product.in_stride;
   const float* inputs = product.inputs + first_row * stride;
   const std::byte* weights = product.weights;
+  // Short weights come two to a panel, and a panel's own work is time enough to fetch the next two.
+  const int lead = min(kStreamLead, 2 * product.pairs * Pairs::kBytes);
   Floats even[Rows] = {};
   Floats odd[Rows] = {};
   for (int pair = 0; pair < product.pairs; ++pair, inputs += 2, weights += Pairs::kBytes) {
-    prefetch(weights + kStreamLead, (Pairs::kBytes + kCacheLine - 1) / kCacheLine);
+    prefetch(weights + lead, (Pairs::kBytes + kCacheLine - 1) / kCacheLine);
     const Pair fetched = Pairs::fetch(weights);
     TOKENMILL_UNROLL
     for (int row = 0; row < Rows; ++row) {
