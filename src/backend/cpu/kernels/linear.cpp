@@ -143,8 +143,7 @@ void prepare(const InputRows& input, std::byte* to) {
     for (int first = 0; first < width; first += kBlockValues) {
       prefetch(ahead + first * sizeof(float), 2);
       Floats block[kBlockVectors];
-      TOKENMILL_UNROLL
-      for (int i = 0; i < kBlockVectors; ++i) block[i] = normalized.at(first + i * kLanes);
+      normalized.read(first, block);
       Inputs& inputs = prepared[first / kBlockValues * rows + row];
       inputs.set(block);
       if constexpr (std::is_same_v<Inputs, Int8Inputs>) {

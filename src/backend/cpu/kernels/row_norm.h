@@ -5,7 +5,7 @@
 
 namespace tokenmill::cpu::TOKENMILL_ISA {
 
-// A row, read a vector at a time as its norm leaves it. It goes on with zeros.
+// A row, read as its norm leaves it. It goes on with zeros.
 class NormalizedRow {
  public:
   TOKENMILL_INLINE NormalizedRow(const float* values, int width, const RowNorm& norm)
@@ -21,14 +21,29 @@ class NormalizedRow {
     factor_ = 1 / __builtin_sqrtf(variance + norm.epsilon);
   }
 
-  TOKENMILL_INLINE Floats at(int offset) const {
-    const Floats value = load_within(values_, offset, width_);
-    if (gains_ == nullptr) return value;
-    const Floats scaled = (value - mean_) * factor_ * load_within(gains_, offset, width_);
-    return bias_ == nullptr ? scaled : scaled + load_within(bias_, offset, width_);
+  // So many vectors, from `offset`.
+  template <int Count>
+  TOKENMILL_INLINE void read(int offset, Floats (&to)[Count]) const {
+    if (offset + Count * kLanes <= width_) {
+      return read_with(to,
+                       [&](const float* row, int i) { return load(row + offset + i * kLanes); });
+    }
+    read_with(
+        to, [&](const float* row, int i) { return load_within(row, offset + i * kLanes, width_); });
   }
 
  private:
+  template <int Count, class Load>
+  TOKENMILL_INLINE void read_with(Floats (&to)[Count], const Load& vector_of) const {
+    TOKENMILL_UNROLL
+    for (int i = 0; i < Count; ++i) {
+      to[i] = vector_of(values_, i);
+      if (gains_ == nullptr) continue;
+      to[i] = (to[i] - mean_) * factor_ * vector_of(gains_, i);
+      if (bias_ != nullptr) to[i] += vector_of(bias_, i);
+    }
+  }
+
   template <class Term>
   TOKENMILL_INLINE float average(const Term& term) const {
     Floats sum = {};

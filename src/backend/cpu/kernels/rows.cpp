@@ -47,14 +47,15 @@ TOKENMILL_INLINE void write_vector(const Write& write, Floats value, float* row,
   store_within(row, offset, width, value);
 }
 
-template <Activation Kind>
-void write_activated(const PanelProduct& product, int first_row, int rows, const Floats* totals) {
+// A plain panel is whole, with no scale, cap or update, so the compiler drops those branches.
+template <Activation Kind, bool Plain>
+void write_panel(const PanelProduct& product, int first_row, int rows, const Floats* totals) {
   // Copies, which the stores below cannot change.
-  const Write write = product.write;
-  const int outputs = product.outputs;
+  const Write write = Plain ? Write{.adds = product.write.adds} : product.write;
+  const int outputs = Plain ? 2 * kLanes : product.outputs;
   const bool gated = product.gated;
   const float* bias = product.bias;
-  const PanelUpdates updates = product.updates;
+  const PanelUpdates updates = Plain ? PanelUpdates{} : product.updates;
   const size_t stride = product.out_stride;
   for (int row = first_row; row < first_row + rows; ++row, totals += 2) {
     Floats first = totals[0];
@@ -75,6 +76,16 @@ void write_activated(const PanelProduct& product, int first_row, int rows, const
       write_vector(write, activate<Kind>(second), out, kLanes, outputs);
     }
   }
+}
+
+template <Activation Kind>
+TOKENMILL_INLINE void write_activated(const PanelProduct& product, int first_row, int rows,
+                                      const Floats* totals) {
+  const bool is_plain = product.outputs == (product.gated ? kLanes : 2 * kLanes) &&
+                        product.write.scale == 1 && product.write.soft_cap == 0 &&
+                        product.updates.has_row == nullptr;
+  if (is_plain) return write_panel<Kind, true>(product, first_row, rows, totals);
+  write_panel<Kind, false>(product, first_row, rows, totals);
 }
 
 }  // namespace
@@ -102,7 +113,9 @@ void write_rows(const PanelProduct& product, int first_row, int rows, const Floa
 void normalize_row(const float* in, int width, const RowNorm& norm, Write write, float* out) {
   const NormalizedRow row(in, width, norm);
   for (int offset = 0; offset < width; offset += kLanes) {
-    write_vector(write, row.at(offset), out, offset, width);
+    Floats value[1];
+    row.read(offset, value);
+    write_vector(write, value[0], out, offset, width);
   }
 }
 
