@@ -22,7 +22,10 @@ void to_scores(Scoring scoring, std::span<float> logits) {
   }
   const float peak = std::ranges::max(logits);
   float total = 0;
-  for (float& logit : logits) total += logit = std::exp(logit - peak);
+  for (float& logit : logits) {
+    logit = std::exp(logit - peak);
+    total += logit;
+  }
   for (float& score : logits) score /= total;
 }
 
@@ -76,7 +79,8 @@ void choose_experts(const Routing& routing, std::span<float> logits, std::span<f
   float total = kLeastTotal;
   for (ExpertChoice& choice : routed) {
     choice.expert = take_best(ranks);
-    total += choice.weight = scores[choice.expert];
+    choice.weight = scores[choice.expert];
+    total += choice.weight;
   }
   const float factor = routing.renormalizes ? routing.scale / total : routing.scale;
   for (ExpertChoice& choice : routed) choice.weight *= factor;

@@ -19,8 +19,8 @@ class AdaptedMatrix {
       : rig_(rig),
         outputs_(kStackedOutputs / (gated ? 2 : 1)),
         gains_(rig.backend->load_vector(random_values(kInputs, 1))) {
-    const Values weights = random_values(kStackedOutputs * kInputs, 2, 0.05);
-    matrix_ = rig.backend->load_matrix({.parts = {matrix_of(weights, kInputs)},
+    static const Values kWeights = random_values(kStackedOutputs * kInputs, 2, 0.05);
+    matrix_ = rig.backend->load_matrix({.parts = {matrix_of(kWeights, kInputs)},
                                         .format = format,
                                         .gated = gated,
                                         .activation = Activation::gelu});
@@ -43,15 +43,16 @@ class AdaptedMatrix {
 
  private:
   std::unique_ptr<Adapter> load_adapter(const std::array<int, 3>& ranks) const {
-    const Values values = random_values(64 * kInputs, 3 + std::ssize(adapters_), 0.1);
+    static const Values kValues = random_values(50 * kInputs, 3, 0.1);
     std::vector<LowRankUpdate> updates;
     for (int part = 0, first = 0; part < 3; first += kPartOutputs[part++]) {
       if (ranks[part] == 0) continue;
-      updates.push_back({.matrix = matrix_.get(),
-                         .first_output = first,
-                         .down = matrix_of(values, kInputs).slice(part, ranks[part]),
-                         .up = matrix_of(values, ranks[part]).slice(first, kPartOutputs[part]),
-                         .scale = 1.5F + part});
+      updates.push_back(
+          {.matrix = matrix_.get(),
+           .first_output = first,
+           .down = matrix_of(kValues, kInputs).slice(part + std::ssize(adapters_), ranks[part]),
+           .up = matrix_of(kValues, ranks[part]).slice(first, kPartOutputs[part]),
+           .scale = 1.5F + part});
     }
     return rig_.backend->load_adapter(updates);
   }

@@ -23,16 +23,20 @@ void prefetch(const void* from, size_t bytes) {
 }  // namespace
 
 void LowRank::reserve(int rows, int rank_vectors) {
-  max_rows_ = std::max(max_rows_, rows);
-  rank_vectors_ = std::max(rank_vectors_, rank_vectors);
-  if (rank_vectors_ == 0) return;
-  order_.reserve(max_rows_);
-  groups_.reserve(max_rows_);
-  tiles_.reserve(max_rows_);
-  has_update_.resize(max_rows_);
-  const size_t vector_for_each_row = sizeof(float) * workspace_.kernels().lanes * max_rows_;
-  grow(shrunk_, vector_for_each_row * rank_vectors_);
-  grow(expanded_, vector_for_each_row * 2 * workspace_.pool().size());
+  rows = std::max(max_rows_, rows);
+  rank_vectors = std::max(rank_vectors_, rank_vectors);
+  if (rank_vectors > 0) {
+    order_.reserve(rows);
+    groups_.reserve(rows);
+    tiles_.reserve(rows);
+    has_update_.resize(rows);
+    const size_t vector_for_each_row = sizeof(float) * workspace_.kernels().lanes * rows;
+    grow(shrunk_, vector_for_each_row * rank_vectors);
+    grow(expanded_, vector_for_each_row * 2 * workspace_.pool().size());
+  }
+  // Last, so that the loaded adapters still work if there was no memory for this one.
+  max_rows_ = rows;
+  rank_vectors_ = rank_vectors;
 }
 
 void LowRank::poison() const {
@@ -53,8 +57,9 @@ void LowRank::use(std::span<const Adapter* const> by_row) {
   groups_.clear();
   for (int place = 0; place < std::ssize(order_); ++place) {
     const auto* adapter = static_cast<const PackedAdapter*>(by_row[order_[place]]);
-    if (groups_.empty() || groups_.back().adapter != adapter)
+    if (groups_.empty() || groups_.back().adapter != adapter) {
       groups_.push_back({adapter, place, 0});
+    }
     ++groups_.back().count;
   }
 }
