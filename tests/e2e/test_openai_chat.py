@@ -205,7 +205,10 @@ def test_chatglm3_chats_until_it_opens_the_next_turn(start_server, tmp_path):
     )
     pieces = sentencepiece.SentencePieceProcessor(str(tmp_path / "tokenizer.model"))
     gmask, sop, user, assistant, observation = 281, 283, 286, 287, 288
-    template = "[gMASK]sop{% for m in messages %}<|{{ m.role }}|>\n {{ m.content }}{% endfor %}<|assistant|>"
+    template = (
+        "[gMASK]sop{% for m in messages %}<|{{ m.role }}|>\n {{ m.content }}{% endfor %}"
+        "<|assistant|>"
+    )
     settings = {"tokenizer_class": "ChatGLMTokenizer", "chat_template": template}
     (tmp_path / "tokenizer_config.json").write_text(json.dumps(settings))
     config = json.loads((TINY_LLAMA.parent / "tiny-chatglm/config.json").read_text())
