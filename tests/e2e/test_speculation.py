@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import sys
 
 import pytest
 
@@ -57,12 +56,13 @@ def test_replies_are_those_of_a_server_that_does_not_speculate(start_server, pla
     assert not any("spec_decode" in sample.name for sample in metric_samples(plain))
 
 
-def test_the_benchmark_reports_every_method_on_every_task():
-    command = [sys.executable, ROOT / "bench/speculation.py", TINY_LLAMA, "--program", TOKENMILL]
-    command += ["--draft-model", TINY_LLAMA, "--rounds", "1", "--tokens", "8", "-q", "int8"]
+def test_the_benchmark_reports_every_task():
+    program = TOKENMILL.with_name("speculation_speed")
+    command = [program, ROOT / "bench/speculation_tasks.json", "8", TINY_LLAMA, "-q", "int8"]
+    command += ["--speculative-config", json.dumps({"model": str(TINY_LLAMA)})]
     result = subprocess.run(command, capture_output=True, text=True, env=environment(), check=False)
     assert result.returncode == 0, result.stderr
-    assert result.stdout.count("| ngram |") == result.stdout.count("| draft model |") == 4
+    assert result.stdout.count("| greedy |") == result.stdout.count("| sampled |") == 2
 
 
 def test_compile_packs_the_draft_model_too(tmp_path):
