@@ -127,7 +127,7 @@ def test_an_unsupported_field_is_refused_by_name(server, path, field):
                     }
                 ]
             },
-            "messages[0].content[0]",
+            "messages[0].content[0].image_url.url",
         ),
         (CHAT, {"logprobs": True, "top_logprobs": 21}, "top_logprobs"),
         (CHAT, {"top_logprobs": 2}, "top_logprobs"),
