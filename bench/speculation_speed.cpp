@@ -58,7 +58,7 @@ size_t race(const Request& request, Contestant& plain, Contestant& drafting) {
 
 std::vector<TokenId> prompt_of(const Prompter& prompter, const Json& text) {
   const Json messages = Json::array({{{"role", "user"}, {"content", text}}});
-  return prompter.tokenizer().encode(prompter.render({messages}), false);
+  return prompter.tokenizer().encode(prompter.render({messages}).text, false);
 }
 
 int run(int argc, char** argv) {
