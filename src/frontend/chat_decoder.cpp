@@ -4,6 +4,7 @@
 #include <random>
 #include <string_view>
 #include <utility>
+#include <variant>
 
 #include "text/parsers/reply_parser.h"
 
@@ -48,14 +49,15 @@ ChatDecoder::~ChatDecoder() = default;
 ChatDelta ChatDecoder::decode(const ChoiceDelta& delta) {
   ReplyParser& parser = state_->parsers.try_emplace(delta.index, state_->syntax).first->second;
   const bool has_stopped = delta.finish_reason == FinishReason::stop;
-  ChatDelta result{.parts = delta.finish_reason ? parser.finish(delta.text, !has_stopped)
+  const bool is_cut = !has_stopped || std::holds_alternative<std::string>(delta.stop_reason);
+  ChatDelta result{.parts = delta.finish_reason ? parser.finish(delta.text, is_cut)
                                                 : parser.push(delta.text)};
   std::erase_if(result.parts,
                 [this](const ReplyPart& part) { return !is_shown(part, state_->settings); });
   for (ReplyPart& part : result.parts) {
     if (part.opens_call()) part.call_id = make_call_id(state_->settings.short_call_ids);
   }
-  result.awaits_tool_results = has_stopped && parser.has_calls();
+  result.awaits_tool_results = has_stopped && parser.has_calls() && !parser.has_unfinished_call();
   if (delta.finish_reason) state_->parsers.erase(delta.index);
   return result;
 }

@@ -110,7 +110,7 @@ ReasoningState find_reasoning_start(const ReasoningFormat& format, const Field& 
   return chat.forbids_thinking ? ReasoningState::may_begin : format.usual_start;
 }
 
-// `response_format` is about content, of which a forced call has none.
+// `response_format` and stop strings are about content, of which a forced call has none.
 void force_call(const ChatTools& tools, const FrontendOptions& options,
                 GenerationRequest& request) {
   if (request.constraint && !request.constraint->field.starts_with("response_format")) {
@@ -118,6 +118,7 @@ void force_call(const ChatTools& tools, const FrontendOptions& options,
                          "Only one of '{}' and 'tool_choice' may constrain the output.",
                          request.constraint->field);
   }
+  request.text.stop.clear();
   request.constraint = forced_call_grammar(tools);
   request.constraint->disable_any_whitespace = options.disable_any_whitespace;
 }

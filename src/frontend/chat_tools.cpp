@@ -74,6 +74,9 @@ ChatTools read_chat_tools(const Field& body) {
   if (const Field legacy = body["functions"]; legacy.size() > 0) {
     throw InvalidRequest(legacy.path(), "'functions' is not supported: use 'tools'.");
   }
+  if (const Field legacy = body["function_call"]; legacy && !legacy.is_string()) {
+    throw InvalidRequest(legacy.path(), "'function_call' is not supported: use 'tool_choice'.");
+  }
   const Field list = body["tools"];
   const Field choice = body["tool_choice"];
   ChatTools tools{.choice = read_choice(choice),

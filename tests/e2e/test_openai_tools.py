@@ -104,6 +104,24 @@ def test_a_call_cut_by_max_tokens_ends_with_length(hermes):
     assert all('{"a":1}'.startswith(text) for text in arguments)
 
 
+@pytest.mark.parametrize(
+    ("stop", "arguments", "finish_reason"),
+    [("qty", '{"box": {"', "stop"), ("</tool_call>", '{"box": {"qty": 3}}', "tool_calls")],
+)
+def test_a_stop_string_ends_a_call_well_only_after_its_arguments(
+    hermes, stop, arguments, finish_reason
+):
+    choice = force(hermes, hermes_text([("dim_lamp", {"box": {"qty": 3}})]), stop=stop)
+    assert choice["message"]["tool_calls"][0]["function"]["arguments"] == arguments
+    assert choice["finish_reason"] == finish_reason
+
+
+def test_a_raw_line_break_in_long_arguments_is_escaped(hermes):
+    calls = [("dim_lamp", {"note": "a" * 130 + "\nb"})]
+    text = hermes_text(calls).replace("\\n", "\n")
+    assert calls_of(force(hermes, text)) == calls
+
+
 def test_text_around_calls_is_kept(hermes):
     choice = force(hermes, f"Wait.\n{hermes_text(CALLS)} Done.")
     assert (choice["message"]["content"], calls_of(choice)) == ("Wait.\n Done.", CALLS)
@@ -177,6 +195,7 @@ def test_a_named_call_needs_no_parser_or_template(tiny_server, named):
         tools=FORCIBLE,
         tool_choice={"type": "function", "function": {"name": name}},
         response_format={"type": "json_object"},
+        stop=["}"],
     )
     assert [called for called, _ in calls_of(choice)] == [name]
     check_against_schemas(calls_of(choice))
@@ -216,6 +235,7 @@ def test_tools_that_the_template_would_drop_are_refused(start_server):
         ({"tool_choice": "required", "guided_regex": "a"}, "guided_regex", "Only one"),
         ({"tool_choice": "required", "tools": [tool("f", a=7)]}, "tools", "schema"),
         ({"tool_choice": "required", "tools": [tool("f", a={"pattern": "([a-"})]}, "tools", ""),
+        ({"function_call": {"name": "f"}}, "function_call", "use 'tool_choice'"),
         ({"functions": [{"name": "f"}]}, "functions", "use 'tools'"),
     ],
 )

@@ -99,6 +99,8 @@ const std::vector<Example>& calls() {
        "f#0«{}»g#1«{}»"},
       {"hermes", R"(<tool_call>{"name": "f", "arguments": {"n": 1}</tool_call>)",
        R"(f#0«{"n": 1}»)"},
+      {"hermes", "<tool_call>{\"name\": \"f\", \"arguments\": {\n\"s\": \"a\n\tb\"}}",
+       "f#0«{\n\"s\": \"a\\u000a\\u0009b\"}»"},
       {"granite", R"(<|tool_call|>[{"name": "f", "arguments": {"n": 1}}, {"name": "f"}])",
        R"(f#0«{"n": 1}»f#1«{}»)"},
       {"granite", " [ {\"name\": \"f\", \"arguments\": {}} ]\n", "f#0«{}»"},

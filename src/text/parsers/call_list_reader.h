@@ -22,6 +22,8 @@ class CallListReader {
   // For text that a limit has ended while `read` was waiting. True if that was inside a call.
   bool interrupt();
 
+  bool is_in_arguments() const { return arguments_ != nullptr; }
+
  private:
   enum class Stage : uint8_t { open, call, separator, close, done };
 

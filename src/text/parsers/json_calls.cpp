@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -18,8 +20,8 @@ class JsonValue {
     if (text_.empty() && !scanner.skip_space()) return false;
     const std::string_view rest = scanner.rest();
     size_t size = 0;
-    while (size < rest.size() && !has_ended_ && takes(rest[size])) ++size;
-    text_ += scanner.take(size);
+    while (size < rest.size() && !has_ended_ && takes(rest[size])) append(rest[size++]);
+    scanner.take(size);
     return has_ended_ || scanner.is_closed();
   }
 
@@ -35,6 +37,15 @@ class JsonValue {
   }
 
  private:
+  // Models leave line breaks and tabs in strings unescaped, above all when they write files.
+  void append(char byte) {
+    if (in_string_ && static_cast<unsigned char>(byte) < ' ') {
+      text_ += fmt::format("\\u{:04x}", static_cast<int>(byte));
+    } else {
+      text_ += byte;
+    }
+  }
+
   bool takes(char byte) {
     if (in_string_) {
       in_string_ = is_escaped_ || byte != '"';

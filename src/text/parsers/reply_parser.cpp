@@ -28,7 +28,9 @@ std::vector<ReplyPart> ReplyParser::finish(std::string_view text, bool is_cut) {
   text_.append(text);
   parse();
   // A call that was cut stays unfinished, so that its arguments cannot pass for complete.
-  if (!(is_cut && stage_ == Stage::calls && calls_->interrupt())) {
+  if (is_cut && stage_ == Stage::calls && calls_->interrupt()) {
+    has_unfinished_call_ = calls_->is_in_arguments();
+  } else {
     text_.close();
     parse();
   }

@@ -37,10 +37,11 @@ class ReplyParser {
 
   std::vector<ReplyPart> push(std::string_view text);
 
-  // Takes the last of the text. `is_cut` if a limit ended it, not the model.
+  // Takes the last of the text. `is_cut` if a limit or a stop string ended it, not the model.
   std::vector<ReplyPart> finish(std::string_view text, bool is_cut);
 
   bool has_calls() const { return reply_.calls() > 0; }
+  bool has_unfinished_call() const { return has_unfinished_call_; }
 
  private:
   // Space is held back at the start and after calls, in case a call comes next.
@@ -59,6 +60,7 @@ class ReplyParser {
   std::optional<ReasoningParser> reasoning_;
   std::optional<CallListReader> calls_;
   Stage stage_ = Stage::start;
+  bool has_unfinished_call_ = false;
 };
 
 }  // namespace tokenmill
