@@ -5,15 +5,14 @@
 namespace tokenmill::cpu::TOKENMILL_ISA {
 namespace {
 
-// What any of the rows sees, in whole groups.
+// What any of the rows sees.
 RowReach joint_reach(const RowReach* reaches, int rows) {
   RowReach joint = reaches[0];
   for (int row = 1; row < rows; ++row) {
     joint = {min(joint.first, reaches[row].first), max(joint.end, reaches[row].end),
              joint.merge || reaches[row].merge};
   }
-  return {joint.first / kGroupPositions * kGroupPositions,
-          (joint.end + kGroupPositions - 1) / kGroupPositions * kGroupPositions, joint.merge};
+  return joint;
 }
 
 // A lone tile fetches its own values just ahead of their use, which keeps them in the first cache.
@@ -51,8 +50,8 @@ void keep_state(const BlockLayout& layout, const SoftmaxState& fresh, bool merge
 
 void attend_tile(RowTile& tile, int rows, float soft_cap, SoftmaxState* states) {
   const RowReach joint = joint_reach(tile.reaches, rows);
-  tile.first = joint.first;
-  tile.end = joint.end;
+  tile.first_group = joint.first / kGroupPositions;
+  tile.end_group = (joint.end + kGroupPositions - 1) / kGroupPositions;
   SoftmaxState fresh[kTileRows];
   SoftmaxState* results = joint.merge ? fresh : states;
   weigh_positions(tile, rows, soft_cap, results);

@@ -36,7 +36,7 @@ template <class Weights, int Rows>
 [[gnu::noinline]] void score_keys(const RowTile tile) {
   const BlockLayout& layout = tile.layout;
   const int value_lines = static_cast<int>((layout.bytes - layout.values) / kCacheLine);
-  for (int position = tile.first; position < tile.end; position += kPanelOutputs) {
+  for (int position = tile.first(); position < tile.end(); position += kPanelOutputs) {
     for (int i = 0; i < kPanelOutputs; i += kBlockPositions) {
       const int block = (position + i) / kBlockPositions;
       if (!tile.prefetches.include(block)) continue;
@@ -58,7 +58,7 @@ void cap_scores(const RowTile& tile, int rows, float soft_cap) {
   const float cap = soft_cap * kLog2E;
   const float rate = 2 / soft_cap;
   for (int row = 0; row < rows; ++row) {
-    for (int i = tile.first; i < tile.end; i += kLanes) {
+    for (int i = tile.first(); i < tile.end(); i += kLanes) {
       const Floats power = exp2(min(splat(64.0F), load(tile.scores[row] + i) * rate));
       store(tile.scores[row] + i, cap * (power - 1) / (power + 1));
     }
@@ -69,10 +69,10 @@ TOKENMILL_INLINE void mask_unseen(const RowTile& tile, int row) {
   const Floats masked = splat(-__builtin_inff());
   const RowReach reach = tile.reaches[row];
   float* scores = tile.scores[row];
-  for (int i = tile.first; i < reach.first; i += kLanes) {
+  for (int i = tile.first(); i < reach.first; i += kLanes) {
     store(scores + i, lane_indices() >= reach.first - i ? load(scores + i) : masked);
   }
-  for (int i = reach.end / kLanes * kLanes; i < tile.end; i += kLanes) {
+  for (int i = reach.end / kLanes * kLanes; i < tile.end(); i += kLanes) {
     store(scores + i, lane_indices() < reach.end - i ? load(scores + i) : masked);
   }
 }
@@ -84,13 +84,13 @@ TOKENMILL_INLINE void exponentiate(const RowTile& tile, int row, SoftmaxState& s
   float* scores = tile.scores[row];
   Floats even_max = splat(-__builtin_inff());
   Floats odd_max = even_max;
-  for (int i = tile.first; i < tile.end; i += 2 * kLanes) {
+  for (int i = tile.first(); i < tile.end(); i += 2 * kLanes) {
     even_max = max(load(scores + i), even_max);
     odd_max = max(load(scores + i + kLanes), odd_max);
   }
   const Floats largest = reduce_max(max(even_max, odd_max));
   Floats sum = {};
-  for (int first = tile.first; first < tile.end; first += kGroupPositions) {
+  for (int first = tile.first(); first < tile.end(); first += kGroupPositions) {
     TOKENMILL_UNROLL_PARTLY
     for (int i = 0; i < kGroupPositions; i += kLanes) {
       const Floats weights = exp2<Kind>(load(scores + first + i) - largest);

@@ -34,9 +34,14 @@ struct RowTile {
   Prefetches prefetches;
   const std::byte* queries;
   const RowReach* reaches;
-  int first;  // The positions that any row sees, in whole groups.
-  int end;
   float (*scores)[kSegmentPositions];
+  // The groups that any row sees. In this form, the compiler knows that positions are not negative
+  // and are aligned, which takes their divisions out of the loops.
+  uint8_t first_group;
+  uint8_t end_group;
+
+  TOKENMILL_INLINE int first() const { return first_group * kGroupPositions; }
+  TOKENMILL_INLINE int end() const { return end_group * kGroupPositions; }
 };
 
 // Calls body with a value of the format's weight type.
@@ -57,7 +62,8 @@ TOKENMILL_INLINE void with_weights(KvFormat format, const Body& body) {
 // Where a position's lane lies in a part of its block that has `lane_bytes` for each position.
 TOKENMILL_INLINE const std::byte* lane_of(const RowTile& tile, int position, size_t part,
                                           int lane_bytes) {
-  return tile.blocks[position / kBlockPositions] + part + position % kBlockPositions * lane_bytes;
+  const unsigned index = position;
+  return tile.blocks[index / kBlockPositions] + part + index % kBlockPositions * lane_bytes;
 }
 
 // Leaves each position's weight in tile.scores, and their maximum and sum in `states`.

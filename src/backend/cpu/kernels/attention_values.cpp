@@ -32,7 +32,7 @@ template <class Weights, int Rows>
   constexpr int kBlockBytes = kBlockCodes / Weights::kStepInputs * Weights::kLaneBytes;
   alignas(kCacheLine) Value weights[Rows][kSegmentPositions];
   for (int row = 0; row < Rows; ++row) {
-    for (int i = tile.first; i < tile.end; i += kLanes) {
+    for (int i = tile.first(); i < tile.end(); i += kLanes) {
       Weights::Inputs::put(weights[row] + i, load(tile.scores[row] + i));
     }
   }
@@ -42,7 +42,8 @@ template <class Weights, int Rows>
         channel / kBlockValues * kBlockBytes + channel % kBlockValues * Weights::kLaneBytes;
     Tile<Rows> totals;
     for_each_in_tile<Rows>([&](int row, int column) { totals[row][column] = Floats{}; });
-    for (int block = tile.first / kBlockPositions; block < tile.end / kBlockPositions; ++block) {
+    for (int block = tile.first() / kBlockPositions; block < tile.end() / kBlockPositions;
+         ++block) {
       prefetch_next_keys(tile, block, channel);
       const std::byte* values = tile.values[block] + offset;
       add_floats<Weights, kBlockPositions, kBlockValues, kSegmentPositions>(
@@ -61,7 +62,7 @@ struct ByteWeights {
 
 void round_weights(const RowTile& tile, int rows, int channel_block, ByteWeights& rounded) {
   const size_t scales_offset = tile.layout.value_scales + channel_block * kBlockPositions;
-  for (int first = tile.first; first < tile.end; first += kGroupPositions) {
+  for (int first = tile.first(); first < tile.end(); first += kGroupPositions) {
     Floats value_scales[kGroupVectors];
     TOKENMILL_UNROLL
     for (int i = 0; i < kGroupVectors; ++i) {
@@ -118,7 +119,7 @@ template <int Rows>
     if (channel % kBlockValues == 0) round_weights(tile, Rows, channel / kBlockValues, weights);
     Tile<Rows> totals;
     for_each_in_tile<Rows>([&](int row, int column) { totals[row][column] = Floats{}; });
-    for (int group = tile.first / kGroupPositions; group < tile.end / kGroupPositions; ++group) {
+    for (int group = tile.first_group; group < tile.end_group; ++group) {
       add_value_group(totals, tile, weights, group, channel);
     }
     store_channels(totals, channel, states);
