@@ -91,6 +91,56 @@ struct AttentionCase {
   int shared;
 };
 
+// Random inputs for attention, in as many parts as its kind has.
+class AttentionInputs {
+ public:
+  AttentionInputs(Backend& backend, const CacheShape& shape)
+      : backend_(backend),
+        frequencies_(backend.load_vector(
+            std::vector<float>((shape.head_width - shape.latent_width) / 2, 0.01F))),
+        angles_(backend.make_activations(kMaxRows, shape.head_width - shape.latent_width)) {
+    const int heads = shape.query_heads;
+    std::vector widths = {(heads + 2 * shape.kv_heads) * shape.head_width};
+    if (const int latent = shape.latent_width; latent > 0) {
+      widths = {heads * latent, heads * (shape.head_width - latent), shape.head_width};
+    }
+    for (const int width : widths) {
+      tables_.push_back(backend.load_matrix(RandomMatrix(256, width).source()));
+      parts_.push_back(backend.make_activations(kMaxRows, width));
+    }
+  }
+
+  void fill(const StepPlan& plan) {
+    for (size_t i = 0; i < parts_.size(); ++i) {
+      backend_.look_up(*tables_[i], plan.tokens, Write::replace, *parts_[i]);
+    }
+    backend_.attention().rotary_angles({frequencies_.get()}, *angles_);
+  }
+
+  void attend(int layer, Activations& out) const {
+    const AttentionSpec spec{.layer = layer, .scale = 0.125F, .angles = angles_.get()};
+    if (parts_.size() == 1) {
+      backend_.attention().attend(*parts_[0], spec, out);
+    } else {
+      backend_.attention().attend_latent({*parts_[0], *parts_[1], *parts_[2]}, spec, out);
+    }
+  }
+
+ private:
+  Backend& backend_;
+  std::unique_ptr<Vector> frequencies_;
+  std::unique_ptr<Activations> angles_;
+  std::vector<std::unique_ptr<Matrix>> tables_;
+  std::vector<std::unique_ptr<Activations>> parts_;
+};
+
+const std::map<std::string, CacheShape> kAttentionShapes = {
+    {"SmolLM2-135M", {0, 9, 3, 64}},
+    {"SmolLM2-1.7B", {0, 32, 32, 64}},
+    {"Qwen2.5-7B", {0, 28, 4, 128}},
+    {"DeepSeek-V2-Lite",
+     {.query_heads = 16, .kv_heads = 1, .head_width = 576, .latent_width = 512}}};
+
 void time_attention(const Bench& bench, KvFormat format, CacheShape shape,
                     const AttentionCase& step) {
   const auto backend = make_cpu_backend(bench.pool, {bench.isa});
@@ -100,12 +150,8 @@ void time_attention(const Bench& bench, KvFormat format, CacheShape shape,
   const double layer_bytes = 1.0 * backend->page_bytes({shape, format}) *
                              (step.sequences * (pages_each - shared_pages) + shared_pages);
   shape.layers = std::clamp<int>(kColdBytes / layer_bytes / step.rows, 2, 200);
-  const int width = (shape.query_heads + 2 * shape.kv_heads) * shape.head_width;
-  const auto table = backend->load_matrix(RandomMatrix(256, width).source());
-  const auto frequencies = backend->load_vector(std::vector<float>(shape.head_width / 2, 0.01F));
-  const auto qkv = backend->make_activations(kMaxRows, width);
-  const auto angles = backend->make_activations(kMaxRows, shape.head_width);
-  const auto out = backend->make_activations(kMaxRows, shape.query_heads * shape.head_width);
+  AttentionInputs inputs(*backend, shape);
+  const auto out = backend->make_activations(kMaxRows, shape.query_heads * shape.value_width());
   const auto cache =
       backend->make_cache({shape, format}, step.sequences * pages_each, {kMaxRows, step.length});
   StepPlan plan;
@@ -116,14 +162,10 @@ void time_attention(const Bench& bench, KvFormat format, CacheShape shape,
       if (first_position < step.shared) break;
     }
     backend->begin_step(plan, *cache);
-    backend->look_up(*table, plan.tokens, Write::replace, *qkv);
-    backend->attention().rotary_angles({frequencies.get()}, *angles);
+    inputs.fill(plan);
   };
   const auto attend_all = [&] {
-    for (int layer = 0; layer < shape.layers; ++layer) {
-      backend->attention().attend(*qkv, {.layer = layer, .scale = 0.125F, .angles = angles.get()},
-                                  *out);
-    }
+    for (int layer = 0; layer < shape.layers; ++layer) inputs.attend(layer, *out);
   };
   // One token at the start of each page is enough to make the page resident and finite.
   for (int position = 0; position < step.length; position += kPageTokenMultiple) {
@@ -135,7 +177,8 @@ void time_attention(const Bench& bench, KvFormat format, CacheShape shape,
   const double pairs = 1.0 * step.sequences * step.rows * (step.length - step.rows / 2.0);
   bench.report(fmt::format("attention {} {}/{}x{}, {}", name_of(format), shape.query_heads,
                            shape.kv_heads, shape.head_width, step.name),
-               seconds, layer_bytes, 4 * pairs * shape.query_heads * shape.head_width,
+               seconds, layer_bytes,
+               2 * pairs * shape.query_heads * (shape.head_width + shape.value_width()),
                bench.peak_of(format));
 }
 
@@ -145,10 +188,12 @@ int run(int argc, char** argv) {
   std::vector weight_formats = {WeightFormat::bf16, WeightFormat::int8, WeightFormat::mxfp6};
   std::vector kv_formats = {KvFormat::f16, KvFormat::bf16, KvFormat::mxint8};
   std::vector row_counts = {1, 4, 16, 64, kMaxRows};
+  std::vector<std::string> models = {"SmolLM2-135M", "SmolLM2-1.7B"};
   std::string only;
   app.add_option("--weights", weight_formats)
       ->transform(CLI::CheckedTransformer(by_name(kWeightFormats)));
   app.add_option("--kv", kv_formats)->transform(CLI::CheckedTransformer(by_name(kKvFormats)));
+  app.add_option("--attention-of", models)->check(CLI::IsMember(kAttentionShapes));
   app.add_option("--rows", row_counts)->check(CLI::Range(1, kMaxRows));
   app.add_option("--only", only)->check(CLI::IsMember({"linear", "attention"}));
   CLI11_PARSE(app, argc, argv);
@@ -157,21 +202,20 @@ int run(int argc, char** argv) {
 
   ThreadPool pool(machine.threads);
   const Bench bench{pool, machine.isa, measure_ceilings(pool, machine.isa)};
-  // The shapes are those of SmolLM2-135M and SmolLM2-1.7B, and for attention Qwen2.5-7B too.
+  // The shapes are those of SmolLM2-135M and SmolLM2-1.7B.
   for (const WeightFormat format : weight_formats) {
     for (const auto& [outputs, inputs] : {std::pair{3072, 576}, {6144, 2048}, {2048, 8192}}) {
       time_linear(bench, format, outputs, inputs, row_counts);
     }
   }
   for (const KvFormat format : kv_formats) {
-    for (const CacheShape& shape :
-         {CacheShape{0, 9, 3, 64}, CacheShape{0, 32, 32, 64}, CacheShape{0, 28, 4, 128}}) {
+    for (const std::string& model : models) {
       for (const AttentionCase& step : {AttentionCase{"1 stream at 2048", 1, 1, 2048, 0},
                                         {"16 streams at 192", 16, 1, 192, 0},
                                         {"16 sharing 2048", 16, 1, 2112, 2048},
                                         {"prefill to 512", 1, kMaxRows, 512, 0},
                                         {"prefill at 2048", 1, kMaxRows, 2048, 0}}) {
-        time_attention(bench, format, shape, step);
+        time_attention(bench, format, kAttentionShapes.at(model), step);
       }
     }
   }

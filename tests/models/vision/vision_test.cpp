@@ -237,6 +237,41 @@ TEST(VisionConfig, QwensPublishedFormGivesTheSameLogits) {
   EXPECT_LT(Runner(fixture, fastest_backend()).error(fixture.conversation(1)), kTolerance);
 }
 
+TEST(VisionConfig, SmolVlmIsAnotherNameForIdefics3) {
+  const Fixture fixture(
+      kIdefics,
+      R"({"architectures": ["SmolVLMForConditionalGeneration"], "model_type": "smolvlm"})");
+  EXPECT_LT(Runner(fixture, fastest_backend()).error(fixture.conversation(0)), kTolerance);
+}
+
+TEST(VisionConfig, QwensOtherTensorNamesLoadButNotWithoutTheProcessorsFile) {
+  EditedModel edited("../vision/" + kQwen);
+  edited.replace_prefix("model.", "text.");  // In two moves, as the new prefix extends the old.
+  edited.replace_prefix("text.", "model.language_model.");
+  edited.replace_prefix("visual.", "model.visual.");
+  ASSERT_TRUE(edited.tensors.contains("model.visual.merger.ln_q.weight"));
+  EXPECT_THAT(error_of([&] { edited.config(); }), HasSubstr("no preprocessor_config.json"));
+
+  const Json settings = read_json_file(kRoot / kQwen / "processor_config.json");
+  edited.folder.write("preprocessor_config.json", dump_json(settings.at("image_processor")));
+  Fixture fixture(kQwen);
+  const Conversation input = fixture.conversation(0);
+  fixture.config = edited.config();
+  EXPECT_LT(Runner(fixture, fastest_backend()).error(input), kTolerance);
+}
+
+TEST(VisionConfig, QwensHugeImagesShrinkUnlessTheOperatorAllowsThem) {
+  const EditedModel edited("../vision/" + kQwen);
+  edited.folder.write("preprocessor_config.json", R"({"max_pixels": 1000000})");
+  const auto tokens_with = [&](const std::string& overrides) {
+    return read_model_config(edited.folder.path(), "{}", {.processor_overrides = overrides})
+        .image_processor->process(black(600, 600), {})
+        ->tokens.size();
+  };
+  EXPECT_EQ(tokens_with("{}"), 4096);
+  EXPECT_EQ(tokens_with(R"({"max_pixels": 1000000})"), 10'000);
+}
+
 TEST(VisionConfig, OverridesChangeTheProcessor) {
   const Image wide = picture("wide.png");
   EXPECT_EQ(Fixture(kIdefics, "{}", R"({"do_image_splitting": false})").process(wide)->tiles, 1);
