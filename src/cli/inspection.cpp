@@ -20,6 +20,8 @@ void describe(const Options& options, Inspection& found) {
   EngineOptions without_weights = options.engine;
   without_weights.load_format = EngineOptions::LoadFormat::dummy;
   found.config = describe_model(without_weights, folder, processor);
+  // Configs that name no type date from when checkpoints were float32.
+  if (!found.config.stored_type) found.config.stored_type = FloatType::f32;
   try {
     describe_model(options.engine, folder, processor);
   } catch (const Error& error) {

@@ -26,9 +26,10 @@ def test_latency(tmp_path):
     assert (words[0], float(words[3])) == ("99%", result["percentiles"]["99"])
 
 
-def test_throughput(tmp_path):
+@pytest.mark.parametrize("search", ["--no-use-beam-search", "--use-beam-search"])
+def test_throughput(tmp_path, search):
     flags = "--num-prompts 7 --input-len 20 --prefix-len 10 --output-len 50 --n 2 --max-num-seqs 3"
-    ran = bench("throughput", flags, "--output-json", tmp_path / "result.json")
+    ran = bench("throughput", flags, search, "--output-json", tmp_path / "result.json")
     assert "Total num prompt tokens:  210\nTotal num output tokens:  700\n" in ran.stdout
     result = json.loads((tmp_path / "result.json").read_text())
     seconds = result.pop("elapsed_time")
@@ -50,7 +51,7 @@ def test_the_engines_flags_hold(command, tmp_path):
         ("", 2, "Usage: tokenmill bench"),
         ("sweep", 2, "unknown benchmark 'sweep'"),
         ("latency", 2, "no model is given"),
-        ("latency --model x --use-beam-search", 2, "beam search is not supported"),
+        ("latency --model x --profile", 2, "profiler is not supported"),
         ("latency --help", 0, "Prompts in the batch. Default: 8"),
         ("throughput --help=quant", 0, "--quantization"),
         ("serve --help", 0, "--max-concurrency N"),

@@ -61,6 +61,12 @@ def test_figures_follow_from_the_details(bench, tiny_server):
     assert "Total generated tokens:                  30\n" in ran.stdout
 
 
+def test_adapters_are_named_in_turn(bench, scripted):
+    bench(scripted, f"{SHORT} --max-concurrency 1 --lora-modules sql legal --use-beam-search")
+    assert [body["model"] for body in scripted.bodies] == ["sql", "legal"] * 3
+    assert all(body["use_beam_search"] is True for body in scripted.bodies)
+
+
 def test_chat_with_a_key(bench, start_server):
     server = start_server(TINY_LLAMA, "--api-key", "secret")
     flags = f"{SHORT} --backend openai-chat --logprobs 2 --base-url {server.url}/v1/"

@@ -196,6 +196,8 @@ def test_a_last_assistant_message_is_continued(server, client):
     chat = [*HELLO, {"role": "assistant", "content": "Once upon"}]
     message = client.messages.create(**SHORT | {"messages": chat})
     assert_prompt(server, message.id, chat, continue_final_message=True)
+    unbegun = [*HELLO, {"role": "assistant", "content": ""}]
+    assert_prompt(server, client.messages.create(**SHORT | {"messages": unbegun}).id, HELLO)
 
 
 @pytest.mark.parametrize("as_blocks", [True, False])

@@ -89,6 +89,36 @@ def test_a_file_from_windows_is_read(files, encoding):
     assert outcomes(answered(*files)) == [("café", 200), ("b", 200)]
 
 
+@pytest.mark.parametrize(
+    "text", [f"[\n  {line('a')},\n  {line('b')}\n]\n", f"{line('a')}\r{line('b')}\r"]
+)
+def test_a_json_list_and_old_line_ends_are_read(files, text):
+    files[0].write_bytes(text.encode())
+    assert outcomes(answered(*files)) == [("a", 200), ("b", 200)]
+
+
+def test_a_pooling_model_embeds_scores_and_reranks(files):
+    requests = [
+        line("embed", "/v1/embeddings", input=["Owls", "Ferries"]),
+        line("score", "/score", text_1="Owls", text_2="Ferries"),
+        line("rerank", "/v1/rerank", query="Owls", documents=["Ferries", "Owls"]),
+        line("invoked", "/invocations", input=["Owls", "Ferries"]),
+        line("invoked", "/invocations", text_1="Owls", text_2="Ferries"),
+        line("invoked", "/invocations", query="Owls", documents=["Ferries", "Owls"]),
+        line("text"),
+    ]
+    files[0].write_text("\n".join(requests))
+    *rows, refused = answered(*files, "--runner", "pooling")
+    bodies = [row["response"]["body"] for row in rows]
+    results = [body.get("data") or body["results"] for body in bodies]
+    (owls, ferries), (pair,), ranked = results[:3]
+    cosine = sum(a * b for a, b in zip(owls["embedding"], ferries["embedding"], strict=True))
+    assert pair["score"] == pytest.approx(cosine, abs=1e-5)
+    assert [result["index"] for result in ranked] == [1, 0]
+    assert results[3:] == results[:3]
+    assert outcomes([refused]) == [("text", 400)]
+
+
 def test_a_small_queue_only_slows_the_batch(files):
     files[0].write_text("\n".join(line(index) for index in range(40)))
     rows = answered(*files, "--max-num-queued-reqs", 2)

@@ -54,6 +54,10 @@ def test_it_foretells_what_the_server_takes(start_server, flags):
     assert found["max_model_len_that_fits"] == served < found["max_model_len"]
 
 
+def test_weights_of_no_declared_type_count_as_float32(copy_model):
+    assert inspect(copy_model(dtype=None))["weight_format"] == "float32"
+
+
 def test_the_report_is_readable():
     fp8 = ("--hf-overrides", '{"quantization_config": {"quant_method": "fp8"}}')
     report = run_tokenmill("inspect", PUBLISHED / "DeepSeek-V3", *fp8).stdout

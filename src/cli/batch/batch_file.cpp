@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/strings.h"
+#include "cli/client/reply.h"
 #include "cli/client/transfer.h"
 #include "frontend/json_fields.h"
 #include "server/handlers.h"
@@ -21,6 +22,15 @@ constexpr long kDownloadSeconds = 3600;
 std::string read_source(const std::string& source) {
   if (is_url(source)) return fetch({.url = source}, kDownloadSeconds);
   return read_text_file(source == "-" ? "/dev/stdin" : source);
+}
+
+// A file that is one JSON list, as json.dump writes it, becomes a line for each item.
+std::string as_lines(std::string text) {
+  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
+  if (!trim(text).starts_with('[') || !Json::accept(text)) return text;
+  std::string lines;
+  for (const Json& item : parse_json(text)) lines += dump_json(item) + '\n';
+  return lines;
 }
 
 void read_request(const Json& row, Job& job) {
@@ -66,12 +76,10 @@ void warn_of_repeated_ids(const std::vector<Job>& jobs) {
   }
 }
 
-Json parse_response(const http::Response& response) { return parse_json(response.body, INT32_MAX); }
-
 }  // namespace
 
 std::vector<Job> read_jobs(const std::string& source, int max_json_depth) {
-  const std::string text = read_source(source);
+  const std::string text = as_lines(read_source(source));
   std::vector<Job> jobs;
   size_t number = 0;
   for (const std::string_view line : split(text, '\n')) {
@@ -83,9 +91,9 @@ std::vector<Job> read_jobs(const std::string& source, int max_json_depth) {
     throw Error(
         "{} holds no request. Each line must be a JSON object with custom_id, url and body. "
         "Line {}: {}",
-        without_query(source), jobs.front().line,
-        parse_response(*jobs.front().refusal)["error"]["message"].get<std::string>());
+        without_query(source), jobs.front().line, error_message(jobs.front().refusal->body));
   }
+  if (jobs.empty()) log::warning("{} is empty", without_query(source));
   warn_of_repeated_ids(jobs);
   return jobs;
 }
@@ -94,7 +102,7 @@ std::string result_row(const Job& job, const http::Response& response) {
   Json error;
   if (response.status != 200) {
     // OpenAI's readers look for error.message, and vLLM's for error.error.message.
-    const Json body = parse_response(response);
+    const Json body = parse_json(response.body);
     error = body["error"];
     error["line"] = job.line;
     error["error"] = body["error"];

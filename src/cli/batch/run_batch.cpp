@@ -7,6 +7,7 @@
 #include "cli/arguments.h"
 #include "cli/batch/destination.h"
 #include "cli/batch/runner.h"
+#include "cli/client/reply.h"
 #include "cli/client/transfer.h"
 #include "cli/commands.h"
 #include "cli/loading.h"
@@ -61,21 +62,32 @@ void check_files(const BatchOptions& batch) {
   }
 }
 
-// Returns how many failed.
-size_t answer_all(const std::vector<Job>& jobs, ServedModel& model, const Options& options,
-                  RunSettings settings, Destination& destination, bool shows_progress) {
+struct Failures {
+  size_t count = 0;
+  std::string first;
+
+  void note(const Job& job, const http::Response& response) {
+    if (response.status == 200 || count++ > 0) return;
+    first = fmt::format("line {}: {}", job.line, error_message(response.body));
+  }
+};
+
+Failures answer_all(const std::vector<Job>& jobs, ServedModel& model, const Options& options,
+                    const std::stop_token& stop, Destination& destination, bool shows_progress) {
   ServerOptions server = options.server;
   server.enable_responses_store = false;  // Nobody could fetch from it.
   auto progress = start_progress("Requests", jobs.size(), shows_progress);
-  size_t failures = 0;
-  settings.on_result = [&](const Job& job, const http::Response& response) {
+  Failures failures;
+  const auto save = [&](const Job& job, const http::Response& response) {
     destination.write(result_row(job, response));
-    failures += response.status == 200 ? 0 : 1;
+    failures.note(job, response);
   };
-  settings.on_progress = [&](size_t finished) {
+  const auto show = [&](size_t finished) {
     if (progress) progress->update(finished);
   };
-  run_jobs(jobs, inference_routes(model, server), settings);
+  // Twice what the engine runs at once, so that it never waits for a prompt to be read.
+  const size_t most_running = 2 * static_cast<size_t>(options.engine.max_num_seqs);
+  run_jobs(jobs, inference_routes(model, server), {most_running, stop, save, show});
   return failures;
 }
 
@@ -107,15 +119,13 @@ int run(std::span<const std::string> arguments) {
     if (metrics) metrics->start_probes(model.served());
     shutdown.begin_work();
     destination.open();
-    // Twice what the engine runs at once, so that it never waits for a prompt to be read.
-    const RunSettings settings{
-        .most_running = 2 * static_cast<size_t>(options->engine.max_num_seqs),
-        .stop = shutdown.stop_token()};
-    const size_t failures =
-        answer_all(jobs, model.served(), *options, settings, destination, !batch.disable_progress);
+    const Failures failures = answer_all(jobs, model.served(), *options, shutdown.stop_token(),
+                                         destination, !batch.disable_progress);
     destination.close();
-    log::info("Wrote {} rows to {}: {} answers and {} errors", jobs.size(),
-              without_query(batch.output), jobs.size() - failures, failures);
+    log::info("Wrote {} rows to {}", jobs.size(), without_query(batch.output));
+    if (failures.count > 0) {
+      log::warning("{} of them failed. The first is {}", failures.count, failures.first);
+    }
   } catch (const std::exception& error) {
     leave(report_failure(error.what(), kFailureStatus));
   }

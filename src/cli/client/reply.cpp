@@ -19,6 +19,8 @@ const Json& member(const Json& object, const char* key) {
 
 std::string text_of(const Json& value) { return value.is_string() ? value.get<std::string>() : ""; }
 
+}  // namespace
+
 // Servers put it in several places.
 std::string error_message(std::string_view body) {
   const Json parsed = Json::parse(body, nullptr, false);
@@ -28,8 +30,6 @@ std::string error_message(std::string_view body) {
   }
   return fmt::format("{:.200}", trim(body));
 }
-
-}  // namespace
 
 std::vector<double> Reply::gaps() const {
   std::vector<double> between;

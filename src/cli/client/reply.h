@@ -49,6 +49,9 @@ class ReplyReader {
   bool has_ended_ = false;
 };
 
+// The words of an error's body, or else its beginning.
+std::string error_message(std::string_view body);
+
 // Such as "HTTP 400: The prompt is too long."
 std::string describe_refusal(long status, std::string_view body);
 

@@ -1,5 +1,6 @@
 #include "server/anthropic/conversation.h"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -93,9 +94,16 @@ class Conversation {
 
   void move_into(TranslatedChat& chat) {
     // A last word from the assistant is the beginning of the reply.
-    const bool is_prefilled =
-        !turns_.empty() && turns_.back().role == "assistant" && turns_.back().calls.empty();
-    if (is_prefilled) chat.set("continue_final_message", true, turns_.back().origin);
+    if (!turns_.empty() && turns_.back().role == "assistant" && turns_.back().calls.empty()) {
+      const auto is_empty = [](const Json& part) {
+        return part["text"].get_ref<const std::string&>().empty();
+      };
+      if (std::ranges::all_of(turns_.back().parts, is_empty)) {
+        turns_.pop_back();
+      } else {
+        chat.set("continue_final_message", true, turns_.back().origin);
+      }
+    }
     for (Turn& turn : turns_) chat.add_turn(std::move(turn));
   }
 
