@@ -48,7 +48,7 @@ class Table {
   Routes pooling() const {
     return {
         post("/v1/embeddings", "Embed texts", openai::create_embedding, openapi::embedding),
-        post("/pooling", "Return the pooled states", openai::create_pooling, openapi::embedding),
+        post("/pooling", "Return the pooled states", openai::create_pooling, openapi::pooling),
         post("/classify", "Classify texts", openai::classify, openapi::classification),
         post("/score", "Score pairs of texts", openai::score, openapi::scoring),
         post("/v1/score", "Score pairs of texts", openai::score, openapi::scoring),

@@ -95,7 +95,9 @@ http::Response server_info(const http::Request& request, const ServedModel& mode
   const Json all = settings(model);
   if (request.query_value("config_format") == "json") return answer({{"vllm_config", all}});
   std::vector<std::string> pairs;
-  for (const auto& [name, value] : all.items()) pairs.push_back(name + "=" + dump_json(value));
+  for (const auto& [name, value] : all.items()) {
+    pairs.push_back(fmt::format("{}={}", name, dump_json(value)));
+  }
   return answer({{"vllm_config", fmt::to_string(fmt::join(pairs, ", "))}});
 }
 

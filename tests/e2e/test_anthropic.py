@@ -14,7 +14,6 @@ from agents import (
     assert_prompt,
     chat_call,
     named_events,
-    scripted_server,
     tool_server,
 )
 from api_client import ENDLESS, HELLO, endless_server, send_without_reading, wait_for_metric
@@ -36,12 +35,6 @@ def server():
     flags = ("--api-key", "sesame", "--max-model-len", CONTEXT, "--max-body-bytes", 100_000)
     with tool_server(TINY_LLAMA, *flags) as running:
         running.http.headers["x-api-key"] = "sesame"
-        yield running
-
-
-@pytest.fixture(scope="module")
-def scripted(tmp_path_factory):
-    with scripted_server(tmp_path_factory.mktemp("scripted")) as running:
         yield running
 
 

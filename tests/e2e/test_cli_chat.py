@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from agents import THOUGHT, WORDS, scripted_server, tool_server
+from agents import THOUGHT, WORDS, tool_server
 from api_client import CHAT, HELLO, complete, post, wait_for_metric
 from harness import TINY_LLAMA, TOKENMILL, environment, wait_until
 
@@ -55,9 +55,8 @@ def test_a_piped_chat_keeps_its_history(server):
     assert result.stdout.decode() == f"{first}\n{answer(server, history)}\n"
 
 
-def test_reasoning_stays_out_of_the_answer(tmp_path):
-    with scripted_server(tmp_path) as server:
-        result = run("chat", server.url, "--quick", "Hello", "--max-tokens", 6)
+def test_reasoning_stays_out_of_the_answer(scripted):
+    result = run("chat", scripted.url, "--quick", "Hello", "--max-tokens", 6)
     assert result.stdout.decode() == WORDS + "\n"
     assert result.stderr.decode().endswith(THOUGHT + "\n")
 

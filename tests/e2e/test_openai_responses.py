@@ -16,7 +16,6 @@ from agents import (
     assert_prompt,
     chat_call,
     named_events,
-    scripted_server,
     tool_server,
 )
 from api_client import CHAT, HELLO, error_of, openai_client, post, wait_for_metric
@@ -38,12 +37,6 @@ class Lamp(pydantic.BaseModel):
 def server():
     flags = ("--max-model-len", 400_000, "--responses-store-bytes", 50_000)
     with tool_server(TINY_LLAMA, *flags, env={"VLLM_ENABLE_RESPONSES_API_STORE": 1}) as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
-def scripted(tmp_path_factory):
-    with scripted_server(tmp_path_factory.mktemp("scripted")) as running:
         yield running
 
 

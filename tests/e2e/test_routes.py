@@ -1,5 +1,6 @@
 """The route table: its OpenAPI document, its switches, and the small routes."""
 
+import base64
 import re
 
 import jsonschema
@@ -149,6 +150,34 @@ def test_invocations_runs_the_route_that_the_body_fits(server, path):
 
 def test_invocations_says_what_it_lacks(server):
     assert "'prompt'" in error_of(server.http.post("/invocations", json={"text": "a"}))["message"]
+
+
+def image_requests(data):
+    """One question about a picture, in each API."""
+    url = f"data:image/png;base64,{data}"
+    source = {"type": "base64", "media_type": "image/png", "data": data}
+    parts = {
+        CHAT: ("messages", "text", {"type": "image_url", "image_url": {"url": url}}),
+        "/v1/messages": ("messages", "text", {"type": "image", "source": source}),
+        "/v1/responses": ("input", "input_text", {"type": "input_image", "image_url": url}),
+    }
+    return {
+        path: GREEDY
+        | {key: [{"role": "user", "content": [image, {"type": text, "text": "What?"}]}]}
+        for path, (key, text, image) in parts.items()
+    }
+
+
+def test_an_image_gets_the_same_answer_in_every_api(start_server):
+    vision = ROOT / "tests/fixtures/vision"
+    server = start_server(vision / "tiny-idefics3")
+    requests = image_requests(base64.b64encode((vision / "small.png").read_bytes()).decode())
+    chat, message, response = (post(server, path, **body) for path, body in requests.items())
+    words = chat["choices"][0]["message"]["content"]
+    assert message["content"][0]["text"] == response["output"][0]["content"][0]["text"] == words
+    assert response["usage"]["input_tokens"] == chat["usage"]["prompt_tokens"]
+    broken = [server.http.post(path, json=body) for path, body in image_requests("AA==").items()]
+    assert [reply.json()["error"]["param"] for reply in broken[1:]] == ["messages[0]", "input[0]"]
 
 
 def test_load_counts_the_requests_under_way(server):

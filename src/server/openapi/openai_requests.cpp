@@ -54,6 +54,12 @@ Json text_or_chat(const Member& input, const Members& fields) {
                  object({{"messages", chat_messages()}}, fields + template_fields())});
 }
 
+Members vector_fields() {
+  return {{"encoding_format", word({"float", "base64"})},
+          {"dimensions", integer(1)},
+          {"normalize", boolean()}};
+}
+
 Members score_fields() {
   return request_fields() + Members{{"activation", boolean()}, {"use_activation", boolean()}};
 }
@@ -82,11 +88,12 @@ Json detokenization() { return object({{"tokens", token_ids()}}, {{"model", text
 
 Json invocation() { return either({chat(), completion(), embedding(), scoring(), reranking()}); }
 
-Json embedding() {
+Json embedding() { return text_or_chat({"input", prompts()}, request_fields() + vector_fields()); }
+
+Json pooling() {
+  const Json task = word({"embed", "classify", "token_embed", "token_classify"});
   return text_or_chat({"input", prompts()},
-                      request_fields() + Members{{"encoding_format", word({"float", "base64"})},
-                                                 {"dimensions", integer(1)},
-                                                 {"normalize", boolean()}});
+                      score_fields() + vector_fields() + Members{{"task", task}});
 }
 
 Json classification() { return text_or_chat({"input", prompts()}, score_fields()); }

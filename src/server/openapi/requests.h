@@ -17,6 +17,7 @@ Json message();
 Json token_count();
 
 Json embedding();
+Json pooling();
 Json classification();
 Json scoring();
 Json reranking();
