@@ -188,7 +188,8 @@ TEST_P(Vision, SizesImagesAsTransformersDoes) {
     const auto input = fixture.process(black(row[0], row[1]));
     ASSERT_EQ(input->tokens.size(), row[2]) << row;
     // The extreme shapes come first. They must fit the tower's buffers.
-    if (row[0] == 1 || row[1] == 1) EXPECT_FALSE(runner.logits({input->tokens, {{input}}}).empty());
+    if (row[0] != 1 && row[1] != 1) continue;
+    EXPECT_FALSE(runner.logits({input->tokens, {{input}}}).empty());
   }
 }
 
