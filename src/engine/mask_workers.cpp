@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
@@ -13,6 +14,7 @@ namespace {
 
 // Others wait for their masks only if this many slow ones are being computed.
 constexpr size_t kMaxThreads = 32;
+constexpr size_t kMaxThreadsPerRequest = 2;
 
 }  // namespace
 
@@ -77,14 +79,20 @@ MaskWorkers::~MaskWorkers() {
   for (std::thread& thread : threads_) thread.join();
 }
 
-void MaskWorkers::post(std::shared_ptr<SequenceMasks> masks) {
+void MaskWorkers::post(const std::shared_ptr<SequenceMasks>& masks) {
   const std::lock_guard lock(mutex_);
-  queue_.push_back(std::move(masks));
+  queue_.push_back({masks->start(), masks});
+}
+
+std::deque<MaskWorkers::Order>::iterator MaskWorkers::next_order() {
+  return std::ranges::find_if(queue_, [this](const Order& order) {
+    return busy_.count(order.request) < kMaxThreadsPerRequest;
+  });
 }
 
 void MaskWorkers::dispatch() {
   std::unique_lock lock(mutex_);
-  if (queue_.empty()) return;
+  if (next_order() == queue_.end()) return;
   const bool needs_thread = idle_threads_ == 0 && threads_.size() < kMaxThreads;
   if (needs_thread) ++idle_threads_;
   lock.unlock();
@@ -103,15 +111,17 @@ void MaskWorkers::serve() {
   pthread_setname_np(pthread_self(), "masks");
   std::unique_lock lock(mutex_);
   while (true) {
-    called_.wait(lock, [this] { return stopping_ || !queue_.empty(); });
+    called_.wait(lock, [this] { return stopping_ || next_order() != queue_.end(); });
     if (stopping_) return;
-    std::shared_ptr<SequenceMasks> masks = std::move(queue_.front());
-    queue_.pop_front();
+    const auto place = next_order();
+    const Order order = std::move(*place);
+    queue_.erase(place);
+    const auto turn = busy_.insert(order.request);
     --idle_threads_;
     lock.unlock();
-    masks->compute();
-    masks.reset();
+    if (const auto masks = order.masks.lock()) masks->compute();
     lock.lock();
+    busy_.erase(turn);
     ++idle_threads_;
     has_progressed_ = true;
     progressed_.notify_one();

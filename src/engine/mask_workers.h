@@ -9,6 +9,7 @@
 #include <exception>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <span>
 #include <thread>
 #include <vector>
@@ -23,6 +24,9 @@ namespace tokenmill {
 class SequenceMasks {
  public:
   SequenceMasks(std::shared_ptr<const Constraint> start, int vocab_size);
+
+  // Common to the sequences of one request.
+  const Constraint* start() const { return start_.get(); }
 
   void record_output(TokenId token) { output_.push_back(token); }
   void ask(std::span<const TokenId> draft);
@@ -57,20 +61,28 @@ class MaskWorkers {
   MaskWorkers();
   ~MaskWorkers();
 
-  void post(std::shared_ptr<SequenceMasks> masks);
-  // Sets one more thread to work, if any posted masks have not been started.
+  // Masks that nobody holds any more are skipped.
+  void post(const std::shared_ptr<SequenceMasks>& masks);
+  // Sets one more thread to work, if any posted masks could be started.
   void dispatch();
   // Returns early if any masks have become ready since the last call.
   void wait(std::chrono::milliseconds timeout);
 
  private:
+  struct Order {
+    const Constraint* request = nullptr;
+    std::weak_ptr<SequenceMasks> masks;
+  };
+
+  std::deque<Order>::iterator next_order();
   void serve();
 
   cpu_set_t cpus_{};  // Those of the process: the engine's thread is bound to one.
   std::mutex mutex_;
   std::condition_variable called_;
   std::condition_variable progressed_;
-  std::deque<std::shared_ptr<SequenceMasks>> queue_;
+  std::deque<Order> queue_;
+  std::multiset<const Constraint*> busy_;  // The request of each thread at work.
   int idle_threads_ = 0;
   bool has_progressed_ = false;
   bool stopping_ = false;

@@ -48,8 +48,9 @@ std::vector<Sample> Sampler::best_tokens(std::span<float> logits, const Sampling
     if (candidate.logit == kRuledOut) break;
     samples.push_back({.token = candidate.token, .likelihood = logprob_of(candidate.logit)});
   }
-  if (needs_raw) row_.assign(raw);
-  if (params.logprobs) describe(samples, *params.logprobs);
+  const bool are_still_best = raw.data() == logits.data();
+  if (!are_still_best) row_.assign(raw);
+  if (params.logprobs) describe(samples, *params.logprobs, are_still_best);
   return samples;
 }
 
@@ -109,7 +110,8 @@ std::span<const Candidate> Sampler::best_candidates(int count) {
   return best.first(count);
 }
 
-void Sampler::describe(std::span<Sample> samples, int top_count) {
+// Finding a rank takes a pass over the row, unless the samples `are_best` and in order.
+void Sampler::describe(std::span<Sample> samples, int top_count, bool are_best) {
   const bool normalizes =
       mode_ == LogprobsMode::raw_logprobs || mode_ == LogprobsMode::processed_logprobs;
   const Normalizer value_of = normalizes ? normalizer() : Normalizer();
@@ -117,9 +119,10 @@ void Sampler::describe(std::span<Sample> samples, int top_count) {
   for (const Candidate& candidate : best_candidates(top_count)) {
     top.push_back({candidate.token, value_of(candidate.logit), static_cast<int>(top.size()) + 1});
   }
-  for (Sample& sample : samples) {
+  for (int place = 1; Sample & sample : samples) {
     const TokenId token = sample.token;
-    sample.logprobs = {{token, value_of(row_.logits()[token]), row_.rank_of(token)}, top};
+    const int rank = are_best ? place++ : row_.rank_of(token);
+    sample.logprobs = {{token, value_of(row_.logits()[token]), rank}, top};
   }
 }
 

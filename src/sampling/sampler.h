@@ -64,7 +64,7 @@ class Sampler {
   TokenId choose(const SamplingParams& params, double uniform);
   Normalizer normalizer();
   std::span<const Candidate> best_candidates(int count);
-  void describe(std::span<Sample> samples, int top_count);
+  void describe(std::span<Sample> samples, int top_count, bool are_best = false);
 
   LogprobsMode mode_;
   LogitRow row_;

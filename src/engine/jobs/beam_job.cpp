@@ -98,20 +98,23 @@ bool BeamJob::can_improve(double logprob) const {
   return std::max(score(logprob, outputs_), score(logprob, max_tokens)) > results_.back().score;
 }
 
-// A beam's first survivor takes over its sequence, and the others fork it before it grows.
+// A beam's last survivor takes over its sequence and rules. The others copy them before they grow.
 void BeamJob::regrow(const std::vector<Extension>& survivors) {
-  std::vector<Beam> next;
-  std::vector<bool> is_taken(beams_.size());
-  for (const Extension& survivor : survivors) {
-    const Beam& parent = beams_[survivor.beam];
-    const int branch = static_cast<int>(next.size());
-    const SequenceId sequence =
-        is_taken[survivor.beam] ? sequences().fork(parent.sequence, branch) : parent.sequence;
-    is_taken[survivor.beam] = true;
-    next.push_back({sequence, parent.rules, add_step(survivor), survivor.logprob});
-  }
+  std::vector<int> heirs(beams_.size());
+  for (const Extension& survivor : survivors) ++heirs[survivor.beam];
   for (size_t index = 0; index < beams_.size(); ++index) {
-    if (!is_taken[index]) sequences().remove(beams_[index].sequence);
+    if (heirs[index] == 0) sequences().remove(beams_[index].sequence);
+  }
+  std::vector<Beam> next;
+  for (const Extension& survivor : survivors) {
+    Beam& parent = beams_[survivor.beam];
+    const int step = add_step(survivor);
+    if (--heirs[survivor.beam] == 0) {
+      next.push_back({parent.sequence, std::move(parent.rules), step, survivor.logprob});
+    } else {
+      const SequenceId sequence = sequences().fork(parent.sequence, static_cast<int>(next.size()));
+      next.push_back({sequence, parent.rules, step, survivor.logprob});
+    }
   }
   beams_ = std::move(next);
   for (int branch = 0; Beam & beam : beams_) {

@@ -85,7 +85,9 @@ void expect_raw_logprobs(const RequestUpdate& outcome, const Request& request,
         HashModel::outputs_after(request, std::span(outcome.tokens).first(i), windows);
     const auto logprobs = plain::log_softmax({logits.begin(), logits.end()});
     EXPECT_NEAR(outcome.logprobs[i].chosen.logprob, logprobs[outcome.tokens[i]], 1e-5);
-    EXPECT_EQ(outcome.logprobs[i].top.at(0).token, plain::ranking(logprobs)[0]);
+    const std::vector<TokenId> order = plain::ranking({logits.begin(), logits.end()});
+    EXPECT_EQ(outcome.logprobs[i].top.at(0).token, order[0]);
+    EXPECT_EQ(order.at(outcome.logprobs[i].chosen.rank - 1), outcome.tokens[i]);
   }
 }
 

@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <atomic>
 #include <latch>
 #include <numeric>
 #include <thread>
@@ -97,9 +98,15 @@ TEST(Constraints, GiveThePlainResultWithDraftsChoicesPreemptionAndLateMasks) {
 
 TEST(Constraints, SlowMasksDelayOnlyTheirOwnRequests) {
   std::latch gate(1);
+  std::atomic<int> crowd_masks = 0;
   const Request slow = constrained({1}, [&](const auto& text) {
     if (text.size() == 3) gate.wait();
   });
+  Request crowd = constrained({1}, [&](const auto& /*text*/) {
+    ++crowd_masks;
+    gate.wait();
+  });
+  crowd.choices = 50;
   const Request quick = constrained({2});
   HashEngine hashed(roomy_config());
   std::vector<RequestUpdate> outcomes(4);
@@ -108,16 +115,18 @@ TEST(Constraints, SlowMasksDelayOnlyTheirOwnRequests) {
       for (const RequestUpdate& update : hashed.engine.step()) merge(outcomes[update.id], update);
     }
   };
-  for (const RequestId id : {0, 1}) hashed.engine.add(id, slow);
+  hashed.engine.add(0, slow);
+  hashed.engine.add(1, crowd);
   hashed.engine.add(2, quick);
   hashed.engine.add(3, {{3}, {.max_tokens = 40}});
   for (const RequestId id : {2, 3}) run_until_end_of(id);
   EXPECT_EQ(outcomes[2].tokens, plain_greedy(quick));
   EXPECT_LE(outcomes[0].tokens.size(), 3);
-  EXPECT_EQ(hashed.engine.abort(1).size(), 1) << "an abort does not wait for the mask either";
+  EXPECT_EQ(hashed.engine.abort(1).size(), 50) << "an abort does not wait for the mask either";
   gate.count_down();
   run_until_end_of(0);
   EXPECT_EQ(outcomes[0].tokens, plain_greedy(slow));
+  EXPECT_LE(crowd_masks, 2) << "masks that an abort leaves in the queue are not computed";
 }
 
 TEST(Constraints, AFailureCountsOnlyOnThePathThatIsTaken) {
