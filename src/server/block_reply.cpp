@@ -1,5 +1,7 @@
 #include "server/block_reply.h"
 
+#include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "base/json.h"
@@ -16,14 +18,17 @@ void BlockReply::on_start(const GenerationRequest& request) {
 }
 
 void BlockReply::on_deltas(std::vector<ChoiceDelta> deltas) {
-  for (const ChoiceDelta& delta : deltas) {
-    preview(delta);
-    ChatDelta chat = decoder_.decode(delta);
-    for (ReplyPart& part : chat.parts) add_part(std::move(part));
+  for (ChoiceDelta& delta : deltas) {
+    if (delta.is_first) begin(delta.usage);
+    std::ranges::move(delta.logprobs, std::back_inserter(scores_));
+    add_text(delta.text);
     if (!delta.finish_reason) continue;
-    ending_ = {.reason = *delta.finish_reason, .awaits_tool_results = chat.awaits_tool_results};
-    if (const auto* text = std::get_if<std::string>(&delta.stop_reason))
+    const bool awaits =
+        decode({.finish_reason = delta.finish_reason, .stop_reason = delta.stop_reason});
+    ending_ = {.reason = *delta.finish_reason, .awaits_tool_results = awaits};
+    if (const auto* text = std::get_if<std::string>(&delta.stop_reason)) {
       ending_.stop_string = *text;
+    }
   }
   send_events();
 }
@@ -37,6 +42,30 @@ void BlockReply::on_finish(const Usage& usage) {
 void BlockReply::on_refusal(const InvalidRequest& error) {
   const InvalidRequest theirs = origins_.reworded(error);
   fail(400, theirs.what(), theirs.field());
+}
+
+// With logprobs it goes a token at a time, so that each reaches the same block however the text
+// was cut into deltas.
+void BlockReply::add_text(std::string_view text) {
+  const auto is_inside_character = [](unsigned char byte) { return (byte & 0xC0) == 0x80; };
+  const auto token_begins = [&] {
+    return !scores_.empty() && scores_.front().text_offset <= characters_;
+  };
+  while (!text.empty()) {
+    for (; token_begins(); scores_.pop_front()) score(scores_.front());
+    size_t size = 0;
+    for (; size < text.size() && (is_inside_character(text[size]) || !token_begins()); ++size) {
+      if (!is_inside_character(text[size])) ++characters_;
+    }
+    decode({.text = std::string(text.substr(0, size))});
+    text.remove_prefix(size);
+  }
+}
+
+bool BlockReply::decode(const ChoiceDelta& piece) {
+  ChatDelta chat = decoder_.decode(piece);
+  for (ReplyPart& part : chat.parts) add_part(std::move(part));
+  return chat.awaits_tool_results;
 }
 
 void BlockReply::add_part(ReplyPart part) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <optional>
 #include <string>
@@ -34,8 +35,10 @@ class BlockReply : public GenerationSink {
 
   BlockReply(std::shared_ptr<http::Exchange> exchange, ChatDecoder decoder, FieldOrigins origins);
 
-  // Before the blocks that this delta adds.
-  virtual void preview(const ChoiceDelta& delta) = 0;
+  // Before any block, when the prompt has been computed.
+  virtual void begin(const Usage& /*usage*/) {}
+  // A token's logprobs, if they were asked for, before any text of that token.
+  virtual void score(const ScoredPosition& /*position*/) {}
 
   // `block` holds its text so far, none when it opens.
   virtual void open(const ReplyPart& block) = 0;
@@ -57,12 +60,17 @@ class BlockReply : public GenerationSink {
   http::Exchange& exchange() const { return *exchange_; }
 
  private:
+  void add_text(std::string_view text);
+  // Whether the reply awaits tool results.
+  bool decode(const ChoiceDelta& piece);
   void add_part(ReplyPart part);
 
   std::shared_ptr<http::Exchange> exchange_;
   ChatDecoder decoder_;
   FieldOrigins origins_;
   bool is_stream_ = false;
+  std::deque<ScoredPosition> scores_;  // Of tokens whose text has yet to be decoded.
+  size_t characters_ = 0;
   std::optional<ReplyPart> block_;
   Ending ending_;
   std::string events_;

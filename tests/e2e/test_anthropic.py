@@ -104,6 +104,16 @@ def test_a_reply_cut_anywhere_is_well_formed(scripted, cap):
     assert events[-2]["delta"]["stop_reason"] == whole.stop_reason == "max_tokens"
 
 
+def test_a_garbled_call_is_not_offered_to_be_run(server):
+    arguments = '{"on": "' + "a" * 130 + '" "oops"}'
+    call = f'<tool_call>{{"name": "lamp", "arguments": {arguments}}}</tool_call>'
+    body = BASE | {"tools": TOOLS, "guided_choice": [call], "max_tokens": 400}
+    whole = server.http.post(MESSAGES, json=body).json()
+    events = named_events(server.http.post(MESSAGES, json=body | {"stream": True}))
+    assert whole["content"] == [{"type": "text", "text": f"lamp {arguments}"}]
+    assert whole["stop_reason"] == events[-2]["delta"]["stop_reason"] == "end_turn"
+
+
 def test_parallel_calls_can_be_turned_off(scripted):
     choice = {"type": "auto", "disable_parallel_tool_use": True}
     for message in whole_and_streamed(scripted, **BASE, tools=TOOLS, tool_choice=choice):

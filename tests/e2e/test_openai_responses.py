@@ -98,7 +98,7 @@ def expected_event_types(item):
 @pytest.mark.parametrize("cap", range(1, len(SCRIPT) + 2))
 def test_a_stream_cut_anywhere_is_well_formed_and_adds_up_to_the_whole(scripted, cap):
     is_cut = cap <= len(SCRIPT)
-    body = BASE | {"tools": TOOLS, "max_output_tokens": cap if is_cut else None}
+    body = BASE | {"tools": TOOLS, "max_output_tokens": cap if is_cut else None, "top_logprobs": 1}
     whole = post(scripted, RESPONSES, **body)
     events = named_events(scripted.http.post(RESPONSES, json=body | {"stream": True}))
     Response.model_validate(whole)
@@ -137,7 +137,21 @@ def test_logprobs_are_those_of_the_same_chat(server):
     chat = post(server, CHAT, messages=HELLO, logprobs=True, **fields)
     response = post(server, RESPONSES, input="Hello", **fields)
     (message,) = response["output"]
-    assert message["content"][0]["logprobs"] == chat["choices"][0]["logprobs"]["content"]
+    assert message["content"][0]["logprobs"] == chat["choices"][0]["logprobs"]["content"][:-1]
+
+
+def test_logprobs_stay_with_their_own_text(scripted):
+    message = post(scripted, RESPONSES, **BASE, tools=TOOLS, top_logprobs=1)["output"][1]
+    tokens = [entry["token"] for entry in message["content"][0]["logprobs"]]
+    assert tokens == ["</think>", "One mo", "ment."]
+
+
+def test_a_response_whose_call_was_cut_can_be_followed(server, client):
+    named = {"tools": TOOLS, "tool_choice": {"type": "function", "name": "lamp"}}
+    cut = client.responses.create(**BASE | {"max_output_tokens": 4}, **named)
+    assert [(item.type, item.status) for item in cut.output] == [("function_call", "incomplete")]
+    after = client.responses.create(**SHORT, previous_response_id=cut.id)
+    assert_prompt(server, after.id, [*HELLO, {"role": "assistant", "content": ""}, *HELLO])
 
 
 def test_output_items_go_back_in_as_one_turn(scripted):
@@ -256,6 +270,13 @@ def test_a_long_input_is_refused_unless_it_may_be_cut(scripted):
     assert error["param"] == "input"
     assert error["message"].startswith("This model's maximum context length is 2048")
     assert post(scripted, RESPONSES, **body, truncation="auto")["usage"]["input_tokens"] == 1848
+
+
+@pytest.mark.parametrize("limit", [None, 2047, 4096])
+def test_a_prompt_that_fits_is_never_cut(scripted, limit):
+    body = BASE | {"max_output_tokens": limit, "truncation": "auto"}
+    count = post(scripted, "/tokenize", messages=HELLO)["count"]
+    assert post(scripted, RESPONSES, **body)["usage"]["input_tokens"] == count
 
 
 CALL = {"type": "function_call", "call_id": "a", "name": "lamp"}

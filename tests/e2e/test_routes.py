@@ -221,6 +221,7 @@ def test_a_batch_of_chats_equals_the_chats_one_by_one(server):
         ({"messages": [HELLO, [{}]]}, "messages[1][0].role"),
         ({"messages": HELLO}, "messages[0]"),
         ({"messages": []}, "messages"),
+        ({"messages": [HELLO] * 400, "documents": [{"text": "x" * 100_000}]}, "documents"),
         ({"messages": [HELLO], "stream": True}, "stream"),
     ],
 )

@@ -1,5 +1,6 @@
 #include "server/anthropic/messages.h"
 
+#include <optional>
 #include <utility>
 
 #include "base/json.h"
@@ -21,13 +22,13 @@ Json usage_json(const Usage& usage) {
           {"output_tokens", usage.completion_tokens}};
 }
 
-// A call that was cut short or garbled has no input.
-Json tool_input(const std::string& arguments) {
+// Nothing for a call that was cut short or garbled.
+std::optional<Json> tool_input(const std::string& arguments) {
   try {
     Json input = parse_json(arguments);
-    return input.is_object() ? std::move(input) : Json::object();
+    return input.is_object() ? std::optional(std::move(input)) : std::nullopt;
   } catch (const Error&) {
-    return Json::object();
+    return std::nullopt;
   }
 }
 
@@ -39,7 +40,7 @@ Json block_json(const ReplyPart& block) {
   return {{"type", "tool_use"},
           {"id", block.call_id},
           {"name", block.name},
-          {"input", tool_input(block.text)}};
+          {"input", tool_input(block.text).value_or(Json::object())}};
 }
 
 Json delta_json(Kind kind, const std::string& text) {
@@ -59,9 +60,8 @@ class MessageReply final : public BlockReply {
 
  private:
   // The first event waits for the first token, when the cache's share of the prompt is known.
-  void preview(const ChoiceDelta& delta) override {
-    if (!delta.is_first) return;
-    message_["usage"] = usage_json({delta.usage.prompt_tokens, delta.usage.cached_tokens});
+  void begin(const Usage& usage) override {
+    message_["usage"] = usage_json({usage.prompt_tokens, usage.cached_tokens});
     add_event("message_start", {{"message", message_}});
   }
 
@@ -73,8 +73,13 @@ class MessageReply final : public BlockReply {
     add_delta(delta_json(block.kind, text));
   }
 
-  void close(const ReplyPart& block, bool /*is_cut*/) override {
-    Json whole = block_json(block);
+  void close(const ReplyPart& block, bool is_cut) override {
+    const bool is_call = block.kind == Kind::tool_call;
+    const bool is_usable = is_call && tool_input(block.text).has_value();
+    has_usable_call_ = has_usable_call_ || is_usable;
+    // As a call it would lose its arguments, and an agent would run it without them.
+    const bool is_garbled = is_call && !is_usable && !is_cut;
+    Json whole = block_json(is_garbled ? ReplyPart{.text = block.name + " " + block.text} : block);
     if (block.kind == Kind::reasoning) {
       // It proves nothing here, but clients drop thinking that has none.
       whole["signature"] = random_hex_id();
@@ -85,9 +90,10 @@ class MessageReply final : public BlockReply {
   }
 
   void end(const Ending& ending, const Usage& usage) override {
-    const bool has_sequence = ending.stop_string && !ending.awaits_tool_results;
-    const Json stop = {{"stop_reason", stop_reason(ending)},
-                       {"stop_sequence", has_sequence ? Json(*ending.stop_string) : Json()}};
+    const std::string_view reason = stop_reason(ending);
+    const Json stop = {
+        {"stop_reason", reason},
+        {"stop_sequence", reason == "stop_sequence" ? Json(*ending.stop_string) : Json()}};
     add_event("message_delta", {{"delta", stop}, {"usage", usage_json(usage)}});
     add_event("message_stop", Json::object());
     message_.update(stop);
@@ -95,8 +101,8 @@ class MessageReply final : public BlockReply {
     conclude(http::json_response(dump_json(message_)));
   }
 
-  static const char* stop_reason(const Ending& ending) {
-    if (ending.awaits_tool_results) return "tool_use";
+  const char* stop_reason(const Ending& ending) const {
+    if (ending.awaits_tool_results && has_usable_call_) return "tool_use";
     if (ending.reason == FinishReason::length) return "max_tokens";
     return ending.stop_string ? "stop_sequence" : "end_turn";
   }
@@ -113,6 +119,7 @@ class MessageReply final : public BlockReply {
   size_t index() const { return message_["content"].size(); }
 
   Json message_;
+  bool has_usable_call_ = false;
 };
 
 // Claude Code compacts its history on these words, and LiteLLM falls back on the first ones.

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/json.h"
+#include "frontend/request_bounds.h"
 #include "server/http/local_exchange.h"
 
 namespace tokenmill::openai {
@@ -90,6 +91,9 @@ void check_shape(const Call& call) {
     if (!chats.item(i).is_list()) chats.item(i).refuse("a list of messages");
   }
   call.model.check_sequence_count(static_cast<int64_t>(chats.size()), "messages");
+  for (const auto& [name, value] : body.json().items()) {
+    if (name != "messages") check_copies(dump_json(value).size(), std::ssize(chats.json()), name);
+  }
 }
 
 [[noreturn]] void blame_conversation(const InvalidRequest& error, size_t index) {

@@ -46,9 +46,12 @@ void add_reasoning(const Field& item, std::vector<Turn>& turns) {
 }
 
 void add_call(const Field& item, std::vector<Turn>& turns) {
+  const auto arguments = item["arguments"].as<std::string>();
   if (!ends_with_assistant(turns)) turns.push_back({"assistant", item.path()});
+  // Only a call of the model's own has a status. If it was cut or garbled, no client can mend it.
+  if (item["status"] && !Json::accept(arguments)) return;
   turns.back().add_call(item["call_id"].as<std::string>(), item["name"].as<std::string>(),
-                        item["arguments"].as<std::string>());
+                        arguments);
 }
 
 void add_call_output(const Field& item, std::vector<Turn>& turns) {

@@ -50,10 +50,8 @@ class ResponseReply final : public BlockReply {
   }
 
  private:
-  void preview(const ChoiceDelta& delta) override {
-    for (Json& entry : openai::chat_logprobs_json(delta.logprobs)) {
-      new_logprobs_.push_back(std::move(entry));
-    }
+  void score(const ScoredPosition& position) override {
+    new_logprobs_.push_back(openai::chat_logprobs_json({position}).front());
   }
 
   void open(const ReplyPart& block) override {

@@ -60,15 +60,15 @@ void set_logprobs(const Field& body, TranslatedChat& chat) {
   chat.set("top_logprobs", count, "top_logprobs");
 }
 
-void set_truncation(const Field& body, TranslatedChat& chat) {
+void set_truncation(const Field& body, int max_model_len, TranslatedChat& chat) {
   const Field truncation = body["truncation"];
   const auto mode = truncation.value_or<std::string>("disabled");
   if (mode == "disabled") return;
   if (mode != "auto") truncation.refuse("auto or disabled");
-  chat.set("truncate_prompt_tokens", -1, truncation.path());
-  // What is cut makes room for this many.
-  const Field limit = body["max_output_tokens"];
-  if (limit) chat.set("max_tokens", limit.as<int>(), limit.path());
+  // A generous limit is no reason to cut a prompt, so the reply is sure of only a share.
+  const int share = std::max(1, max_model_len / 8);
+  const int room = std::clamp(body["max_output_tokens"].value_or(share), 1, share);
+  chat.set("truncate_prompt_tokens", max_model_len - room, truncation.path());
 }
 
 // They name things that only OpenAI keeps.
@@ -80,7 +80,7 @@ void refuse_hosted_state(const Field& body) {
 
 }  // namespace
 
-TranslatedChat translate(const Field& body, const Json& history) {
+TranslatedChat translate(const Field& body, const Json& history, int max_model_len) {
   refuse_hosted_state(body);
   TranslatedChat chat(body, "input",
                       {"input", "instructions", "tools", "tool_choice", "text", "reasoning"});
@@ -96,7 +96,7 @@ TranslatedChat translate(const Field& body, const Json& history) {
     chat.set("reasoning_effort", effort.as<std::string>(), effort.path());
   }
   set_logprobs(body, chat);
-  set_truncation(body, chat);
+  set_truncation(body, max_model_len, chat);
   return chat;
 }
 

@@ -6,7 +6,7 @@
 namespace tokenmill::responses {
 
 // Reads a request that follows the items of `history`. Throws InvalidRequest.
-TranslatedChat translate(const Field& body, const Json& history);
+TranslatedChat translate(const Field& body, const Json& history, int max_model_len);
 
 // The request's input as a list of items.
 Json input_items(const Field& body);

@@ -64,7 +64,7 @@ void create(const openai::Call& call, const std::shared_ptr<Store>& store) {
   if (is_background && !is_stored) throw InvalidRequest("store", "'background' needs 'store'.");
 
   Json history = read_history(body["previous_response_id"], store.get());
-  const TranslatedChat chat = translate(body, history);
+  const TranslatedChat chat = translate(body, history, call.model.config().max_model_len);
   ChatRequest request = chat.read_request(call.model, body["max_output_tokens"]);
   // A stored id is all that guards a conversation, so the client does not get to choose it.
   request.generation.id = "resp_" + (is_stored ? random_hex_id() : call.id);
