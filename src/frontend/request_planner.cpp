@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <string>
 #include <utility>
 
@@ -94,8 +95,7 @@ RequestPlanner::RequestPlanner(const Tokenizer& tokenizer, const GenerationDefau
       engine_(engine),
       grammars_(tokenizer, engine.config().vocab_size, end_tokens()) {}
 
-std::vector<Request> RequestPlanner::plan(const GenerationRequest& request,
-                                          AdapterId adapter) const {
+std::vector<Request> RequestPlanner::plan(GenerationRequest& request, AdapterId adapter) const {
   check_shape(request);
   check_group(request);
   check_setting_sizes(request);
@@ -115,7 +115,10 @@ std::vector<Request> RequestPlanner::plan(const GenerationRequest& request,
 
   if (request.constraint) {
     const WorkerPool::Aside aside;
-    const auto constraint = constrain_to(*grammars_.compile(*request.constraint));
+    const Grammar grammar = grammars_.compile(*request.constraint);
+    std::ranges::copy(grammar->special_tokens(),
+                      std::back_inserter(request.text.kept_special_tokens));
+    const auto constraint = constrain_to(*grammar);
     for (Request& one : planned) one.constraint = constraint;
   }
   return planned;

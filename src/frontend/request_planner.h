@@ -18,8 +18,9 @@ class RequestPlanner {
                  const EngineLoop& engine);
 
   // One for each prompt. Compiles the request's grammar, so it may take a while.
+  // Adds the special tokens that the grammar names to those that the text keeps.
   // Throws InvalidRequest.
-  std::vector<Request> plan(const GenerationRequest& request, AdapterId adapter) const;
+  std::vector<Request> plan(GenerationRequest& request, AdapterId adapter) const;
 
  private:
   std::vector<TokenId> end_tokens() const;

@@ -85,21 +85,12 @@ bool GrammarMatcher::consume(TokenId token) {
   return allowed;
 }
 
-size_t GrammarMatcher::count_allowed(std::span<const TokenId> drafts) {
-  size_t count = 0;
-  while (count < drafts.size() && consume(drafts[count])) ++count;
-  roll_back(count);
-  return count;
-}
-
 void GrammarMatcher::roll_back(size_t count) {
   follow(field_, bridge::tokenmill_matcher_roll_back, handle_, count);
 }
 
-bool GrammarMatcher::is_complete() {
-  bool complete = false;
-  follow(field_, bridge::tokenmill_matcher_is_complete, handle_, &complete);
-  return complete;
+std::vector<TokenId> GrammarMatcher::special_tokens() const {
+  return bridge::to_ids(bridge::call(bridge::tokenmill_matcher_special_tokens, handle_));
 }
 
 class GrammarCompiler::State {

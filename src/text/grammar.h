@@ -29,8 +29,6 @@ class GrammarMatcher {
   GrammarMatcher& operator=(GrammarMatcher other) noexcept;
   ~GrammarMatcher();
 
-  static size_t mask_words(int vocabulary_size) { return (vocabulary_size + 31) / 32; }
-
   // Sets bit `id % 32` of word `id / 32` for the tokens that may come next, and clears the rest.
   // The end tokens are allowed where the text is complete, and nothing else once it cannot go on.
   // Mostly takes well under a millisecond, but some grammars take tens of them.
@@ -39,14 +37,11 @@ class GrammarMatcher {
   // Moves past a token. Returns false, and stays, exactly if the mask would not allow it.
   [[nodiscard]] bool consume(TokenId token);
 
-  // How many of `drafts` could be consumed one after another. Does not move.
-  size_t count_allowed(std::span<const TokenId> drafts);
-
   // Takes back the last `count` consumed tokens.
   void roll_back(size_t count);
 
-  // Whether the text so far is a whole match, so that an end token is allowed.
-  bool is_complete();
+  // The special tokens that the grammar names, other than end tokens. They are part of its text.
+  std::vector<TokenId> special_tokens() const;
 
  private:
   friend class GrammarCompiler;

@@ -1,7 +1,6 @@
 #include "text/tokenizer.h"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 #include "base/error.h"
@@ -16,12 +15,6 @@ namespace tokenmill {
 static_assert(sizeof(TokenId) == sizeof(uint32_t));
 
 namespace {
-
-std::vector<TokenId> to_ids(const std::string& bytes) {
-  std::vector<TokenId> ids(bytes.size() / sizeof(TokenId));
-  if (!ids.empty()) std::memcpy(ids.data(), bytes.data(), bytes.size());
-  return ids;
-}
 
 std::filesystem::path find_definition(const std::filesystem::path& folder) {
   for (const char* name : {"tokenizer.json", "tokenizer.model"}) {
@@ -70,15 +63,15 @@ Tokenizer::Tokenizer(Tokenizer&&) noexcept = default;
 Tokenizer::~Tokenizer() = default;
 
 std::vector<TokenId> Tokenizer::encode(std::string_view text, bool add_special_tokens) const {
-  return to_ids(bridge::call(bridge::tokenmill_tokenizer_encode, state_->handle,
-                             bridge::borrow(text), add_special_tokens));
+  return bridge::to_ids(bridge::call(bridge::tokenmill_tokenizer_encode, state_->handle,
+                                     bridge::borrow(text), add_special_tokens));
 }
 
 Tokenizer::Encoding Tokenizer::encode_pair(std::string_view first,
                                            std::optional<std::string_view> second,
                                            std::optional<int> max_tokens) const {
   const bridge::Text second_text = bridge::borrow(second.value_or(""));
-  const std::vector<TokenId> both = to_ids(bridge::call(
+  const std::vector<TokenId> both = bridge::to_ids(bridge::call(
       bridge::tokenmill_tokenizer_encode_pair, state_->handle, bridge::borrow(first),
       second ? &second_text : nullptr, max_tokens ? std::max(*max_tokens, 0) : SIZE_MAX));
   const auto middle = both.begin() + std::ssize(both) / 2;

@@ -81,6 +81,22 @@ def test_a_trigger_opens_its_structure(tiny_server, fields):
     assert complete(tiny_server, "Hello", logit_bias=biases, **fields)["text"].startswith("X<7>X<")
 
 
+@pytest.mark.parametrize("path", INPUTS)
+@pytest.mark.parametrize("kind", ["structural_tag", "grammar"])
+def test_special_tokens_that_a_constraint_names_are_shown(tiny_server, path, kind):
+    special = "<|im_start|>"
+    structure = {"begin": special + "f", "schema": {"const": 7}, "end": special}
+    constraint = {
+        "structural_tag": json.dumps({"structures": [structure], "triggers": [special]}),
+        "grammar": f'start: {special} "f7" {special}',
+    }[kind]
+    biases = {token_of(tiny_server, special): 100, token_of(tiny_server, "7"): 50}
+    body = INPUTS[path] | {"structured_outputs": {kind: constraint}, "logit_bias": biases}
+    body |= {"max_tokens": 4, "temperature": 0}
+    assert text_of(post(tiny_server, path, **body)["choices"][0]) == f"{special}f7{special}"
+    assert joined_text(stream(tiny_server, path, **body)) == f"{special}f7{special}"
+
+
 def test_whitespace_follows_the_flag_unless_a_request_says_otherwise(start_server):
     server = start_server(TINY_LLAMA, "--guided-decoding-disable-any-whitespace")
     body = {"logit_bias": {token_of(server, "\n"): 100}, "max_tokens": 400}

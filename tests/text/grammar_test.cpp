@@ -31,11 +31,17 @@ term ::= [a-z]+ "ing" |
          "(" sum ")"
 )grammar";
 
+std::string repeat(const std::string& text, int count) {
+  std::string result;
+  for (int i = 0; i < count; ++i) result += text;
+  return result;
+}
+
 // Runs on a byte-level tokenizer and on one with byte fallback.
 class GrammarTest : public testing::TestWithParam<const char*> {
  protected:
   std::vector<TokenId> allowed(GrammarMatcher& matcher) const {
-    std::vector<uint32_t> mask(GrammarMatcher::mask_words(width_), ~0U);
+    std::vector<uint32_t> mask((width_ + 31) / 32, ~0U);
     matcher.fill_mask(mask);
     std::vector<TokenId> tokens;
     for (TokenId id = 0; id < std::ssize(mask) * 32; ++id) {
@@ -59,7 +65,7 @@ class GrammarTest : public testing::TestWithParam<const char*> {
       EXPECT_TRUE(matcher.consume(best));
       text.remove_prefix(length);
     }
-    return matcher.is_complete();
+    return matcher.consume(kEnd);
   }
 
   void expect_language(const GrammarSpec& spec, const std::vector<std::string>& inside,
@@ -67,6 +73,11 @@ class GrammarTest : public testing::TestWithParam<const char*> {
     for (const auto& text : inside) EXPECT_TRUE(matches(spec, text)) << spec.text << " <- " << text;
     for (const auto& text : outside)
       EXPECT_FALSE(matches(spec, text)) << spec.text << " <- " << text;
+  }
+
+  void expect_refusal(const GrammarSpec& spec, const std::string& reason) const {
+    EXPECT_THAT([&] { compiler_.compile(spec); }, ThrowsMessage<InvalidRequest>(HasSubstr(reason)))
+        << spec.text.substr(0, 80) << spec.whitespace_pattern.substr(0, 80);
   }
 
   GrammarSpec tag_spec() const {
@@ -124,8 +135,17 @@ TEST_P(GrammarTest, WhitespaceIsBoundedUnlessAskedFor) {
                   {"[]", "{\n\n}", "{  }", "{\n" + std::string(21, ' ') + "}", "{}\n\n"});
   spec.whitespace_pattern = "[ ]*";
   expect_language(spec, {"{}", "{     }"}, {"{\n}"});
+  spec.whitespace_pattern = R"([\s]?\s?)";
+  expect_language(spec, {"{}", "{\r\n}"}, {"{\f}", "{\u00a0}", "{   }"});
   spec.disable_any_whitespace = true;
   expect_language(spec, {R"({"a":1})"}, {R"({"a": 1})"});
+}
+
+TEST_P(GrammarTest, AWhitespacePatternMustKeepTheTextJson) {
+  for (const char* pattern : {".*", " |x", R"( {9}\f)", R"(\S)", R"([^\s])", R"(\\s)"}) {
+    expect_refusal({.whitespace_pattern = pattern}, "whitespace_pattern: it may match only");
+  }
+  expect_refusal({.whitespace_pattern = "[ "}, "unclosed");
 }
 
 TEST_P(GrammarTest, ListedPropertiesAreTheOnlyOnesUnlessTheSchemaNeedsMore) {
@@ -149,6 +169,29 @@ TEST_P(GrammarTest, DatesAndTimesAreRealOnes) {
                   {R"("2024-02-29T23:59:60Z")", R"("2023-02-29T00:00:00Z")"});
 }
 
+TEST_P(GrammarTest, ADateMeetsBothItsPatternAndTheCalendar) {
+  expect_language({.kind = Kind::json_schema, .text = R"({"format": "date", "pattern": "-02-2"})"},
+                  {R"("2024-02-29")", R"("2023-02-28")"}, {R"("2023-02-29")", R"("2023-03-28")"});
+  // Generators such as Zod spell the whole format again as a pattern.
+  const std::string spelled =
+      R"re({"type": "string", "format": "date-time", "pattern": "^()re"
+      R"re((\\d\\d([2468][048]|[13579][26]|0[48])|([02468][048]|[13579][26])00)-02-29|\\d{4}-()re"
+      R"re((0[13578]|1[02])-(0[1-9]|[12]\\d|3[01])|(0[469]|11)-(0[1-9]|[12]\\d|30)|)re"
+      R"re(02-(0[1-9]|1\\d|2[0-8])))T([01]\\d|2[0-3]):[0-5]\\d(:[0-5]\\d(\\.\\d+)?)?Z$"})re";
+  expect_language({.kind = Kind::json_schema, .text = spelled}, {R"("2024-02-29T23:59:59.5Z")"},
+                  {R"("0000-01-01T00:00:00Z")", R"("2024-01-01T00:00:00+01:00")"});
+}
+
+TEST_P(GrammarTest, TellsWhichSpecialTokensItNames) {
+  for (const GrammarSpec& spec : {tag_spec(),
+                                  {.kind = Kind::grammar, .text = "start: " + special_},
+                                  {.kind = Kind::grammar, .text = "start: <[0-2]>"}}) {
+    EXPECT_THAT(compiler_.compile(spec)->special_tokens(), testing::ElementsAre(kSpecial));
+  }
+  EXPECT_THAT(compiler_.compile({.kind = Kind::choice, .choices = {special_}})->special_tokens(),
+              testing::IsEmpty());
+}
+
 TEST_P(GrammarTest, StructuralTagsHoldBetweenFreeText) {
   expect_language(tag_spec(),
                   {"", "free <f text", "a <f=add>12\n</f> b <f=not>\n{}\n</f>", "so \1xnull, then",
@@ -169,12 +212,12 @@ TEST_P(GrammarTest, APreludeIsFreeUntilItsEnd) {
 TEST_P(GrammarTest, OnlyEndTokensFollowAFinishedText) {
   GrammarMatcher matcher = *compiler_.compile({.kind = Kind::choice, .choices = {"a"}});
   const TokenId letter = tokenizer_.find_token("a").value();
-  EXPECT_EQ(matcher.count_allowed(std::vector{kEnd}), 0);
-  EXPECT_EQ(matcher.count_allowed(std::vector{letter, kOtherEnd, kEnd, letter}), 3);
+  EXPECT_FALSE(matcher.consume(kEnd));
   for (const TokenId token : {letter, kEnd, kOtherEnd}) {
     ASSERT_TRUE(matcher.consume(token));
     EXPECT_THAT(allowed(matcher), testing::ElementsAre(kOtherEnd, kEnd));
   }
+  EXPECT_FALSE(matcher.consume(letter));
   matcher.roll_back(3);
   EXPECT_THAT(allowed(matcher), testing::Contains(letter));
 }
@@ -246,11 +289,38 @@ TEST_P(GrammarTest, WhatCannotBeEnforcedIsRefusedWithTheReason) {
       {Kind::structural_tag, R"({"format": {}})", "structures"},
       {Kind::structural_tag, R"({"triggers": ["a"], "structures": [{"begin": "b", "end": ""}]})",
        "no trigger"}};
-  for (const auto& [kind, text, reason] : cases) {
-    const GrammarSpec spec{.kind = kind, .text = text};
-    EXPECT_THAT([&] { compiler_.compile(spec); }, ThrowsMessage<InvalidRequest>(HasSubstr(reason)))
-        << text.substr(0, 80);
+  for (const auto& [kind, text, reason] : cases)
+    expect_refusal({.kind = kind, .text = text}, reason);
+}
+
+TEST_P(GrammarTest, ACostlyRegexIsRefusedWhereverItStands) {
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {repeat(" ?", 10'000), "optional parts"}, {repeat(" ", 40'000), "limit"}};
+  for (const auto& [regex, reason] : cases) {
+    expect_refusal({.kind = Kind::regex, .text = "x" + regex + "x"}, reason);
+    expect_refusal({.kind = Kind::grammar, .text = "start: /" + regex + "/"}, reason);
+    expect_refusal({.whitespace_pattern = regex}, reason);
+    for (const std::string& schema :
+         {R"({"maxLength": 9, "pattern": ")" + regex + R"(x"})",
+          R"({"patternProperties": {")" + regex + R"(x": {}}})",
+          R"({"$ref": "#/kept/a", "kept": {"a": {"pattern": ")" + regex + R"(x"}}})"}) {
+      expect_refusal({.kind = Kind::json_schema, .text = schema}, reason);
+      expect_refusal({.kind = Kind::grammar, .text = "start: %json " + schema}, reason);
+    }
   }
+  expect_refusal({.kind = Kind::choice, .choices = {std::string(3 << 20, 'a')}}, "limit");
+}
+
+TEST_P(GrammarTest, RulesCannotSpellALongRunOfOptionalParts) {
+  std::string doubling = "root ::= r14 \"b\"\nr0 ::= \"a\"? \"c\"?\n";
+  for (int i = 0; i < 14; ++i) doubling += fmt::format("r{0} ::= r{1} r{1}\n", i + 1, i);
+  expect_refusal({.kind = Kind::grammar, .text = doubling}, "optional parts");
+}
+
+TEST_P(GrammarTest, ShortRunsOfOptionalPartsAreTaken) {
+  expect_language({.kind = Kind::regex, .text = repeat("a?", 30) + "b"}, {"b", "aab"}, {"a"});
+  const std::string many_runs = "(" + repeat("xya?b?", 3000) + ")?";
+  expect_language({.kind = Kind::regex, .text = many_runs}, {""}, {"xyb"});
 }
 
 TEST_P(GrammarTest, ALongChainOfRulesDoesNotOverflowTheStack) {

@@ -90,7 +90,9 @@ void tokenmill_matcher_free(Matcher* matcher);
 bool tokenmill_matcher_fill_mask(Matcher* matcher, uint32_t* words, size_t count, Buffer* out);
 bool tokenmill_matcher_consume(Matcher* matcher, uint32_t token, bool* allowed, Buffer* out);
 bool tokenmill_matcher_roll_back(Matcher* matcher, size_t count, Buffer* out);
-bool tokenmill_matcher_is_complete(Matcher* matcher, bool* complete, Buffer* out);
+
+// The result is 32-bit ids.
+bool tokenmill_matcher_special_tokens(const Matcher* matcher, Buffer* out);
 
 // The result is RGB bytes, row by row.
 bool tokenmill_image_decode(Text file, uint64_t max_pixels, uint32_t* width, uint32_t* height,

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <cstdint>
+#include <cstring>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/error.h"
 #include "bridge/bridge.h"
@@ -20,6 +23,12 @@ std::string call(Function function, Args... args) {
   const std::unique_ptr<Buffer, decltype(release)> owner(&out);
   if (!succeeded) throw Error("{}", std::string_view(out.data, out.size));
   return {out.data, out.size};
+}
+
+inline std::vector<int32_t> to_ids(const std::string& result) {
+  std::vector<int32_t> ids(result.size() / sizeof(int32_t));
+  if (!ids.empty()) std::memcpy(ids.data(), result.data(), result.size());
+  return ids;
 }
 
 }  // namespace tokenmill::bridge

@@ -86,13 +86,6 @@ extern "C" fn tokenmill_matcher_roll_back(
 }
 
 #[no_mangle]
-extern "C" fn tokenmill_matcher_is_complete(
-    matcher: &mut Matcher,
-    complete: &mut bool,
-    out: &mut Buffer,
-) -> bool {
-    guard(out, || {
-        *complete = matcher.is_complete()?;
-        Ok(Vec::new())
-    })
+extern "C" fn tokenmill_matcher_special_tokens(matcher: &Matcher, out: &mut Buffer) -> bool {
+    guard(out, || Ok(matcher.special_tokens.iter().flat_map(|id| id.to_ne_bytes()).collect()))
 }

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::cost;
 use crate::Result;
 
 pub fn quote(text: &str) -> String {
@@ -9,6 +10,7 @@ pub fn quote(text: &str) -> String {
 }
 
 pub fn regex(pattern: &str) -> Result<String> {
+    cost::check_regex_size(pattern)?;
     if pattern.is_empty() {
         return Ok(quote(""));
     }
@@ -19,7 +21,7 @@ pub fn regex(pattern: &str) -> Result<String> {
     Ok(format!("/{}/", llguidance::regex_to_lark(pattern, "d")))
 }
 
-/// Passes each `%json` schema of a grammar through `edit`.
+/// Passes each `%json` schema of a grammar through `edit`, and checks the size of its regexes.
 pub fn edit_schemas(grammar: &str, edit: impl Fn(Value) -> Result<Value>) -> Result<String> {
     let mut edited = String::new();
     let mut rest = grammar;
@@ -31,6 +33,9 @@ pub fn edit_schemas(grammar: &str, edit: impl Fn(Value) -> Result<Value>) -> Res
             rest = &after[values.byte_offset()..];
         } else {
             let (piece, after) = rest.split_at(piece_length(rest));
+            if piece.starts_with('/') && !piece.starts_with("//") {
+                cost::check_regex_size(piece)?;
+            }
             edited += piece;
             rest = after;
         }
@@ -62,6 +67,10 @@ impl SpecialTokens {
         if !spelling.is_empty() {
             self.0.push((String::from_utf8_lossy(spelling).into(), id));
         }
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = u32> + '_ {
+        self.0.iter().map(|(_, id)| *id)
     }
 
     /// Splits `text` at its first special token: what is before, the token's id, and what is after.

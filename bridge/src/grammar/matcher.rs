@@ -1,5 +1,7 @@
 //! One sequence's place in a grammar.
 
+use std::sync::Arc;
+
 use llguidance::toktrie::TokEnv;
 use llguidance::TokenParser;
 
@@ -9,6 +11,8 @@ use crate::Result;
 pub struct Matcher {
     inner: llguidance::Matcher,
     tokens: TokEnv,
+    /// Those that the grammar names, other than end tokens.
+    pub special_tokens: Arc<[u32]>,
     /// How many end tokens follow the text. llguidance is not shown them, as it takes none once
     /// the text cannot go on.
     ends: usize,
@@ -17,17 +21,23 @@ pub struct Matcher {
 impl Clone for Matcher {
     /// A plain clone would share a locked lexer, and one request's slow mask would hold up others.
     fn clone(&self) -> Self {
-        Self { inner: self.inner.deep_clone(), tokens: self.tokens.clone(), ends: self.ends }
+        Self {
+            inner: self.inner.deep_clone(),
+            tokens: self.tokens.clone(),
+            special_tokens: self.special_tokens.clone(),
+            ends: self.ends,
+        }
     }
 }
 
 impl Matcher {
-    pub fn new(parser: TokenParser) -> Result<Self> {
+    pub fn new(parser: TokenParser, special_tokens: Arc<[u32]>) -> Result<Self> {
         if !parser.parser.grammar().lexer_spec().can_rollback() {
             return Err("stop= and max_tokens= are not supported in rules; use suffix=".into());
         }
         let tokens = parser.token_env.clone();
-        let mut matcher = Self { inner: llguidance::Matcher::new(Ok(parser)), tokens, ends: 0 };
+        let inner = llguidance::Matcher::new(Ok(parser));
+        let mut matcher = Self { inner, tokens, special_tokens, ends: 0 };
         // A grammar that matches nothing shows it here, before a reply has begun.
         matcher.fill_mask(&mut [])?;
         Ok(matcher)
@@ -47,7 +57,7 @@ impl Matcher {
     pub fn consume(&mut self, token: u32) -> Result<bool> {
         let trie = self.tokens.tok_trie();
         if trie.eos_tokens().contains(&token) {
-            let complete = self.is_complete()?;
+            let complete = self.inner.is_accepting().map_err(|error| explain(&*error))?;
             self.ends += usize::from(complete);
             return Ok(complete);
         }
@@ -61,10 +71,6 @@ impl Matcher {
         let ends = count.min(self.ends);
         self.ends -= ends;
         Ok(self.inner.rollback(count - ends).map_err(|error| explain(&*error))?)
-    }
-
-    pub fn is_complete(&mut self) -> Result<bool> {
-        Ok(self.inner.is_accepting().map_err(|error| explain(&*error))?)
     }
 }
 

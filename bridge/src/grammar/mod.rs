@@ -1,5 +1,6 @@
 //! Structured output. Each kind of constraint is written as Lark, which llguidance follows.
 
+mod cost;
 mod ebnf;
 mod lark;
 mod matcher;
@@ -9,6 +10,7 @@ mod spec;
 use std::sync::Arc;
 use std::{panic, thread};
 
+use llguidance::api::{GrammarInit, TopLevelGrammar};
 use llguidance::toktrie::{ApproximateTokEnv, TokEnv, TokRxInfo, TokTrie};
 use llguidance::ParserFactory;
 
@@ -39,7 +41,7 @@ impl Compiler {
             let (kind, mut bytes) = tokenizer.piece(id, false)?;
             let is_end = end_tokens.contains(&id);
             if is_end || matches!(kind, TokenKind::Special) {
-                // Replies leave these out, so none may stand for text that a constraint asks for.
+                // None may stand for text: replies leave out those that a grammar does not name.
                 if !is_end {
                     special_tokens.add(&bytes, id);
                 }
@@ -63,14 +65,26 @@ impl Compiler {
     }
 
     pub fn compile(&self, spec: &Spec) -> Result<Matcher> {
-        let work = || {
-            let grammar = spec.to_grammar(&self.special_tokens)?;
-            Matcher::new(self.factory.create_parser(grammar).map_err(|error| reason(&*error))?)
-        };
+        let work = || self.start(spec.to_grammar(&self.special_tokens)?);
         thread::scope(|scope| {
             let compiler = thread::Builder::new().stack_size(COMPILER_STACK);
             compiler.spawn_scoped(scope, work)?.join().unwrap_or_else(|e| panic::resume_unwind(e))
         })
+    }
+
+    fn start(&self, grammar: TopLevelGrammar) -> Result<Matcher> {
+        let factory = &self.factory;
+        let (rules, lexer) = GrammarInit::Serialized(grammar)
+            .to_internal(Some(factory.tok_env().clone()), factory.limits().clone())
+            .map_err(|error| reason(&*error))?;
+        cost::check_optional_runs(lexer.regex_builder.exprset())?;
+
+        let token_sets = lexer.token_range_lexemes(&lexer.all_lexemes());
+        let is_named = |&id: &u32| token_sets.iter().any(|set| set.contains_token(id));
+        let special_tokens = self.special_tokens.ids().filter(is_named).collect();
+
+        let parser = factory.create_parser_from_init_default(GrammarInit::Internal(rules, lexer));
+        Matcher::new(parser.map_err(|error| reason(&*error))?, special_tokens)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use serde_json::{json, Map, Value};
 
+use super::cost;
 use crate::Result;
 
 type Keywords = Map<String, Value>;
@@ -25,13 +26,14 @@ pub fn prepare(schema: Value, whitespace: Option<&str>, always_close: bool) -> R
         Value::Object(_) => schema,
         _ => return Err("a schema must be an object".into()),
     };
+    cost::check_patterns(&schema)?;
     let mut merges_objects = false;
     visit(&mut schema, &mut |keywords| {
         drop_empty_rules(keywords);
         require_discriminator(keywords);
-        keep_to_the_calendar(keywords);
         narrow_vast_bounds(keywords);
         merges_objects |= merges_object_rules(keywords);
+        keep_to_the_calendar(keywords);
         check_constants(keywords)
     })?;
     if always_close || !merges_objects {
@@ -129,7 +131,12 @@ fn keep_to_the_calendar(keywords: &mut Keywords) {
         Some("date-time") => format!("{date}.{TIME}"),
         _ => return,
     };
-    keywords.entry("pattern").or_insert(format!("^{start}").into());
+    let pattern = format!("^{start}");
+    if !keywords.contains_key("pattern") {
+        keywords.insert("pattern".into(), pattern.into());
+    } else if let Value::Array(all) = keywords.entry("allOf").or_insert(json!([])) {
+        all.push(json!({ "pattern": pattern }));
+    }
 }
 
 /// Generators give the whole range of an int64 or a double, which llguidance cannot spell.

@@ -1,15 +1,17 @@
 //! From what a request asks for to llguidance's grammars.
 
 use llguidance::api::{GrammarWithLexer, TopLevelGrammar};
+use llguidance::derivre::RegexBuilder;
 use serde::Deserialize;
 use serde_json::{json, Value};
 
 use super::lark::{self, MarkerRules, SpecialTokens};
-use super::{ebnf, schema};
+use super::{cost, ebnf, reason, schema};
 use crate::Result;
 
 /// Enough for indented JSON, but a model cannot get lost in it.
 const BOUNDED_WHITESPACE: &str = r" |\n[ \t]{0,20}";
+const JSON_WHITESPACE: &str = r"[\x20\t\n\r]";
 const MAX_SCHEMA_BYTES: usize = 2 << 20;
 const MAX_GRAMMAR_BYTES: usize = 256 << 10;
 
@@ -50,23 +52,29 @@ struct Structure {
     end: String,
 }
 
+/// Fits a schema to llguidance, with the spec's settings.
+type Prepare<'a> = &'a dyn Fn(Value) -> Result<Value>;
+
 impl Spec {
     pub fn to_grammar(&self, special_tokens: &SpecialTokens) -> Result<TopLevelGrammar> {
         let limit = match self.kind {
-            Kind::Grammar | Kind::Regex => MAX_GRAMMAR_BYTES,
+            Kind::Grammar => MAX_GRAMMAR_BYTES,
             _ => MAX_SCHEMA_BYTES,
         };
-        if self.text.len() > limit {
-            return Err(
-                format!("it has {} bytes, and the limit is {limit}", self.text.len()).into()
-            );
-        }
+        let choice_bytes: usize = self.choices.iter().map(|choice| choice.len() + 1).sum();
+        cost::check_size("it", self.text.len() + choice_bytes, limit)?;
+        let whitespace =
+            self.whitespace().map_err(|error| format!("whitespace_pattern: {error}"))?;
+        let prepare = |schema| {
+            schema::prepare(schema, whitespace.as_deref(), self.disable_additional_properties)
+        };
+
         let mut grammars = Vec::new();
         if !self.prelude_ends.is_empty() {
             grammars.push(GrammarWithLexer::from_lark(self.prelude(special_tokens)));
         }
         let name = Some("answer".into());
-        grammars.push(GrammarWithLexer { name, ..self.answer(special_tokens)? });
+        grammars.push(GrammarWithLexer { name, ..self.answer(special_tokens, &prepare)? });
         Ok(TopLevelGrammar { grammars, max_tokens: None })
     }
 
@@ -84,16 +92,16 @@ impl Spec {
         })
     }
 
-    fn answer(&self, special_tokens: &SpecialTokens) -> Result<GrammarWithLexer> {
-        let from_schema = |schema| self.prepare(schema).map(GrammarWithLexer::from_json_schema);
+    fn answer(&self, special_tokens: &SpecialTokens, prepare: Prepare) -> Result<GrammarWithLexer> {
+        let from_schema = |schema| prepare(schema).map(GrammarWithLexer::from_json_schema);
         Ok(GrammarWithLexer::from_lark(match self.kind {
             Kind::JsonSchema => return from_schema(self.parse_text()?),
             Kind::JsonObject => return from_schema(json!({"type": "object"})),
             Kind::Regex => format!("start: {}", lark::regex(&self.text)?),
             Kind::Choice => self.choice()?,
             Kind::Grammar if ebnf::is_ebnf(&self.text) => ebnf::to_lark(&self.text)?,
-            Kind::Grammar => lark::edit_schemas(&self.text, |schema| self.prepare(schema))?,
-            Kind::StructuralTag => self.structural_tag(special_tokens)?,
+            Kind::Grammar => lark::edit_schemas(&self.text, prepare)?,
+            Kind::StructuralTag => self.structural_tag(special_tokens, prepare)?,
         }))
     }
 
@@ -101,13 +109,25 @@ impl Spec {
         Ok(serde_json::from_str(&self.text).map_err(|error| format!("it is not JSON: {error}"))?)
     }
 
-    fn prepare(&self, schema: Value) -> Result<Value> {
-        let whitespace = match self.whitespace_pattern.as_str() {
-            _ if self.disable_any_whitespace => None,
-            "" => Some(BOUNDED_WHITESPACE),
-            pattern => Some(pattern),
+    /// The pattern of what may stand between JSON's tokens, if anything may.
+    fn whitespace(&self) -> Result<Option<String>> {
+        const FUEL: u64 = 100_000;
+        let pattern = match self.whitespace_pattern.as_str() {
+            _ if self.disable_any_whitespace => return Ok(None),
+            "" => return Ok(Some(BOUNDED_WHITESPACE.into())),
+            pattern => pattern,
         };
-        schema::prepare(schema, whitespace, self.disable_additional_properties)
+        cost::check_regex_size(pattern)?;
+        // Whoever writes \s here does not mean form feeds or Unicode's spaces, which JSON forbids.
+        let pattern = pattern.replace(r"\s", JSON_WHITESPACE);
+        let mut builder = RegexBuilder::new();
+        let surplus = builder.mk_contained_in(&pattern, &format!("{JSON_WHITESPACE}*"));
+        let surplus = surplus.map_err(|error| reason(&*error))?;
+        cost::check_optional_runs(builder.exprset())?;
+        match builder.into_regex_limited(surplus, FUEL)?.always_empty() {
+            true => Ok(Some(pattern)),
+            false => Err("it may match only spaces, tabs and line breaks".into()),
+        }
     }
 
     fn choice(&self) -> Result<String> {
@@ -118,7 +138,7 @@ impl Spec {
         Ok(format!("start: CHOICE\nCHOICE: {}", choices.join(" | ")))
     }
 
-    fn structural_tag(&self, special_tokens: &SpecialTokens) -> Result<String> {
+    fn structural_tag(&self, special_tokens: &SpecialTokens, prepare: Prepare) -> Result<String> {
         let StructuralTag { structures, triggers } = serde_json::from_value(self.parse_text()?)?;
         if structures.is_empty() || triggers.iter().any(String::is_empty) {
             return Err("it needs at least one structure, and no trigger may be empty".into());
@@ -129,7 +149,7 @@ impl Spec {
             let fitting = triggers.iter().filter(|trigger| begin.starts_with(*trigger));
             let trigger = fitting.min_by_key(|trigger| trigger.len());
             let trigger = trigger.ok_or_else(|| format!("no trigger starts {begin:?}"))?;
-            let schema = self.prepare(schema.unwrap_or(Value::Bool(true)))?;
+            let schema = prepare(schema.unwrap_or(Value::Bool(true)))?;
             let opening = rules.text_until(trigger, &begin);
             tags.push(format!("{opening} %json {schema} {}", rules.marker(&end)));
         }
