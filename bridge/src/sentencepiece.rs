@@ -61,7 +61,10 @@ const USER_DEFINED: i32 = 4;
 
 pub fn convert(file: &[u8]) -> Result<Tokenizer> {
     let model = Model::decode(file).ok().filter(|model| !model.pieces.is_empty());
-    let model = model.ok_or("it is damaged, or not a SentencePiece model")?;
+    let model = model.ok_or(
+        "it is damaged, or not a SentencePiece model. If it is tiktoken's, use --tokenizer to \
+         name a model with a tokenizer.json",
+    )?;
     if model.trainer.model_type != BPE_MODEL || model.trainer.treat_whitespace_as_suffix {
         return Err("of SentencePiece models, only BPE with leading spaces is supported".into());
     }

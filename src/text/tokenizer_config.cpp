@@ -31,16 +31,24 @@ T member_or(const Json& object, const char* key, T fallback) {
   return value.is_null() ? std::move(fallback) : value.get<T>();
 }
 
+std::string usual_class(std::string_view family) {
+  if (family.starts_with("qwen")) return "Qwen2Tokenizer";
+  if (family == "bert") return "BertTokenizer";
+  if (family == "xlm-roberta") return "XLMRobertaTokenizer";
+  if (family == "gpt2") return "GPT2Tokenizer";
+  return "";
+}
+
 // The class that AutoTokenizer picks: the declared one, unless the model's family overrules it.
 std::string tokenizer_class(const Json& config, const fs::path& folder) {
   const Json model = read_object_if_present(folder / "config.json");
   const auto family = member_or<std::string>(model, "model_type", "");
   auto name = member_or<std::string>(config, "tokenizer_class", "");
-  if (family == "mistral" || family == "mixtral") return "TokenizersBackend";
-  if (family == "qwen2" || (family == "qwen3" && name.empty())) return "Qwen2Tokenizer";
-  if (name.empty() && family == "bert") return "BertTokenizer";
-  if (name.empty() && family == "xlm-roberta") return "XLMRobertaTokenizer";
-  if (name.empty() && family == "gpt2") return "GPT2Tokenizer";
+  for (const char* as_saved : {"glm", "glm4", "granite", "mistral", "mixtral", "phi3", "smolvlm"}) {
+    if (family == as_saved) return "TokenizersBackend";
+  }
+  if (family == "qwen2") return "Qwen2Tokenizer";
+  if (name.empty()) return usual_class(family);
   if (name.ends_with("Fast")) name.resize(name.size() - 4);
   return name;
 }
@@ -200,8 +208,9 @@ std::map<std::string, std::string> read_chat_templates(const fs::path& folder) {
                                    {"tool_use", "additional_chat_templates/tool_use.jinja"}}) {
     if (fs::exists(folder / file)) templates[name] = read_text_file(folder / file);
   }
-  if (templates.empty()) templates = templates_in_json(folder / "tokenizer_config.json");
+  // An image model's tokenizer may keep a template for text alone, which its processor ignores.
   if (templates.empty()) templates = templates_in_json(folder / "chat_template.json");
+  if (templates.empty()) templates = templates_in_json(folder / "tokenizer_config.json");
   return templates;
 }
 

@@ -274,10 +274,10 @@ def test_where_the_template_comes_from(ask, llama2, edited):
         return ask("chat", folder=folder, messages=QUESTION, **inputs)
 
     assert prompt(llama2) is None
-    folder = edited(llama2, chat_template={"chat_template": "processor"})
-    assert prompt(folder) == "processor"
-    folder = edited(folder, tokenizer_config={"chat_template": "config"})
+    folder = edited(llama2, tokenizer_config={"chat_template": "config"})
     assert prompt(folder) == "config"
+    folder = edited(folder, chat_template={"chat_template": "processor"})
+    assert prompt(folder) == "processor"
     (folder / "chat_template.jinja").write_text("file {{ bos_token }}\n")
     assert prompt(folder) == "file <s>"
     assert prompt(folder, template="{{ 'inline' }}") == "inline"

@@ -90,10 +90,13 @@ def test_models_that_cannot_be_converted_are_refused(ask, tmp_path):
     with pytest.raises(ValueError, match=r"tokenizer\.model: .*only BPE"):
         ask("load", folder=tmp_path)
     file = tmp_path / "tokenizer.model"
-    for content in [file.read_bytes()[:1000], b"IQ== 0\nIg== 1\n", b""]:
+    for content in [file.read_bytes()[:1000], b""]:
         file.write_bytes(content)
         with pytest.raises(ValueError, match=r"tokenizer\.model"):
             ask("load", folder=tmp_path)
+    file.write_bytes(b"IQ== 0\nIg== 1\n")
+    with pytest.raises(ValueError, match="tiktoken's, use --tokenizer"):
+        ask("load", folder=tmp_path)
 
 
 def download(name, folder):

@@ -6,6 +6,8 @@ import random
 import pytest
 from transformers import AutoTokenizer
 
+from harness import TINY_LLAMA
+
 TEXTS = [
     "",
     " ",
@@ -116,6 +118,35 @@ def random_ids(reference):
     size = len(reference)
     ranges = [(0, 3), (0, 300), (0, 300), (0, size), (size - 4, size + 4)]
     return [[draw.randrange(*draw.choice(ranges)) for _ in range(10)] for _ in range(300)]
+
+
+FAMILIES = [
+    *["deepseek_v2", "deepseek_v3", "glm", "glm4", "gpt2", "granite", "idefics3", "llama"],
+    *["mistral", "mixtral", "phi3", "qwen2", "qwen2_5_vl", "qwen2_moe", "qwen3", "qwen3_moe"],
+    *["smollm3", "smolvlm"],
+]
+SPLIT_AT_VOWELS = {
+    "type": "Sequence",
+    "pretokenizers": [
+        {"type": "Split", "pattern": {"Regex": "[aeiou]"}, "behavior": "Isolated", "invert": False},
+        {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": False},
+    ],
+}
+
+
+@pytest.mark.parametrize("declared", ["GPT2Tokenizer", "Qwen2TokenizerFast", None])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_family_heeds_the_declared_class_as_transformers_does(ask, edited, family, declared):
+    folder = edited(
+        TINY_LLAMA,
+        tokenizer={"pre_tokenizer": SPLIT_AT_VOWELS},
+        tokenizer_config={"tokenizer_class": declared},
+    )
+    (folder / "config.json").write_text(json.dumps({"model_type": family}))
+    reference = AutoTokenizer.from_pretrained(folder)
+    ask("load", folder=folder)
+    for text in TEXTS:
+        assert ask("encode", text=text, special=True) == reference.encode(text), text
 
 
 def test_ids(ask, reference):
