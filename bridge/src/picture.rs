@@ -7,6 +7,9 @@ use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, RgbImage};
 
 use crate::Result;
 
+/// JPEG's own limit. Resizing takes far more memory for a column than for a pixel.
+const MAX_SIDE: u32 = 65_535;
+
 pub fn decode(file: &[u8], max_pixels: u64) -> Result<RgbImage> {
     let format = image::guess_format(file).map_err(|_| "it is not a JPEG, PNG or WebP file")?;
     if !format.reading_enabled() {
@@ -19,6 +22,11 @@ pub fn decode(file: &[u8], max_pixels: u64) -> Result<RgbImage> {
             "it has {width} x {height} pixels, and the limit is {max_pixels} (--max-image-pixels)"
         )
         .into());
+    }
+    if width.max(height) > MAX_SIDE {
+        return Err(
+            format!("it has {width} x {height} pixels, and a side may have {MAX_SIDE}").into()
+        );
     }
     // The decoder would fill in what is missing with grey.
     if format == ImageFormat::Jpeg && !is_whole_jpeg(file) {

@@ -2,10 +2,12 @@
 
 #include <chrono>
 #include <memory>
+#include <mutex>
 
 #include "frontend/messages.h"
 #include "frontend/worker_pool.h"
 #include "media/fetch.h"
+#include "media/image.h"
 #include "models/vision/image_processor.h"
 
 namespace tokenmill {
@@ -26,7 +28,12 @@ std::shared_ptr<const ImageInput> prepare_image(const ServedModel& model, const 
     return model.prompter().tokenizer().encode(text, /*add_special_tokens=*/false);
   };
   try {
-    const Image image = load_image(location, media_policy(model.options()));
+    const MediaPolicy policy = media_policy(model.options());
+    const std::string file = fetch_media(location, policy);
+    // A file of kilobytes can decode to hundreds of megabytes, which no budget counts.
+    static std::mutex one_at_a_time;
+    const std::lock_guard lock(one_at_a_time);
+    const Image image = decode_image(file, policy.max_pixels);
     return model.config().image_processor->process(image, encode);
   } catch (const InvalidRequest& error) {
     throw InvalidRequest(url.path(), "Cannot use the image in '{}': {}", url.path(), error.what());

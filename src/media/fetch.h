@@ -8,8 +8,6 @@
 #include <string_view>
 #include <vector>
 
-#include "media/image.h"
-
 namespace tokenmill {
 
 // Where a request's media may come from, and how large it may be.
@@ -28,9 +26,5 @@ struct MediaPolicy {
 // The bytes behind a data:, file:, http: or https: URL. Blocks for up to the policy's timeout.
 // Throws InvalidRequest with the reason.
 std::string fetch_media(std::string_view url, const MediaPolicy& policy);
-
-inline Image load_image(std::string_view url, const MediaPolicy& policy) {
-  return decode_image(fetch_media(url, policy), policy.max_pixels);
-}
 
 }  // namespace tokenmill

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "media/fetch.h"
+#include "media/image.h"
 
 namespace tokenmill {
 namespace {
@@ -18,7 +19,8 @@ Image load(const Json& request) {
                            .timeout = std::chrono::milliseconds(request.value("timeout", 60'000)),
                            .max_bytes = request.value("max_bytes", MediaPolicy().max_bytes),
                            .max_pixels = request.value("max_pixels", MediaPolicy().max_pixels)};
-  Image image = load_image(request.at("url").get<std::string>(), policy);
+  Image image =
+      decode_image(fetch_media(request.at("url").get<std::string>(), policy), policy.max_pixels);
   if (!request.contains("size")) return image;
   return resize_image(image, request["size"][0], request["size"][1], request.at("filter"));
 }

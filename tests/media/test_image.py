@@ -130,6 +130,12 @@ def test_other_formats_are_named(load):
         load(data_url(saved(picture(), "GIF")))
 
 
+@pytest.mark.parametrize("size", [(65_536, 1), (1, 65_536)])
+def test_a_vast_side_is_refused(load, size):
+    with pytest.raises(ValueError, match="a side may have 65535"):
+        load(data_url(saved(Image.new("1", size))))
+
+
 def test_the_pixel_limit_is_checked_before_decoding(load):
     file = bytearray(saved(picture()))
     load(data_url(file), max_pixels=61 * 45)
