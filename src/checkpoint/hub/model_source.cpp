@@ -106,7 +106,8 @@ class ModelSource::Repository {
 
   void fetch_module_settings() {
     if (!cache_.has(commit_, kModules)) return;
-    Names names = {"sentence_bert_config.json", "config_sentence_transformers.json"};
+    Names names = {"sentence_bert_config.json", "config_sentence_transformers.json",
+                   "tokenizer_config.json"};
     for (const char* kind : {".Pooling", ".Dense"}) {
       for (const std::string& module : module_folders(folder(), kind)) {
         names.push_back(module + kConfig);

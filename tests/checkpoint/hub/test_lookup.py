@@ -105,6 +105,11 @@ def test_other_kinds_of_model_are_fetched_whole_and_once(hub, fetch, files):
     assert contents(fetch(HF_HUB_OFFLINE=1)) == files
 
 
+def test_an_embedding_models_length_limit_comes_with_its_config(hub, fetch):
+    hub.publish(FILES | SENTENCE_FILES | {"tokenizer_config.json": b"{}"})
+    assert "tokenizer_config.json" in contents(fetch(parts="config"))
+
+
 @pytest.mark.parametrize("is_mirror", [False, True])
 @pytest.mark.parametrize("weights", ["adapter_model.safetensors", "adapter_model.bin"])
 def test_an_adapter(hub, fetch, weights, is_mirror):
