@@ -74,7 +74,7 @@ class PeftReader {
     if (names.empty()) return;
     throw Error(
         "{}: cannot apply tensor {}{}. An adapter may update this model's attention and MLP "
-        "projections and an untied output head, but not embeddings, experts, a vision tower, or "
+        "projections and its output head, but not embeddings, experts, a vision tower, or "
         "latent attention's query and kv_b projections",
         folder_.string(), names.front(),
         names.size() > 1 ? fmt::format(" and {} more", names.size() - 1) : "");

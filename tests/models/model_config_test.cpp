@@ -47,6 +47,7 @@ TEST(ModelConfig, RefusesByNameWhatItCannotRun) {
       {R"({"rope_scaling": {"type": "linear"}})", "rope_scaling.factor is missing"},
       {R"({"rope_parameters": {"rope_theta": 0}})", "rope_theta must be greater than 0"},
       {R"({"partial_rotary_factor": 0.1})", "partial_rotary_factor must select an even number"},
+      {R"({"is_causal": false})", "is_causal is false"},
       {R"({"hidden_size": null})", "config.json: hidden_size is missing"},
       {R"({"num_attention_heads": 0})", "num_attention_heads must be greater than 0"},
       {R"({"num_key_value_heads": 3})", "must be a divisor of num_attention_heads, not 3"},

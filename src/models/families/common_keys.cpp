@@ -44,6 +44,9 @@ AttentionShape read_heads(const Config& config, int hidden_width, const HeadKeys
 }
 
 DecoderShape read_stack(const Config& config) {
+  if (!config.find<bool>("is_causal").value_or(true)) {
+    config.reject("is_causal", "is false, and a decoder that attends both ways is not supported");
+  }
   DecoderShape shape;
   shape.vocab_size = read_width(config, "vocab_size");
   shape.hidden_width = read_width(config, "hidden_size");
