@@ -315,6 +315,10 @@ TEST_P(GrammarTest, RulesCannotSpellALongRunOfOptionalParts) {
   std::string doubling = "root ::= r14 \"b\"\nr0 ::= \"a\"? \"c\"?\n";
   for (int i = 0; i < 14; ++i) doubling += fmt::format("r{0} ::= r{1} r{1}\n", i + 1, i);
   expect_refusal({.kind = Kind::grammar, .text = doubling}, "optional parts");
+  for (const std::string& text : {"root ::= " + repeat("a?", 60'000) + "\"b\" root?\na ::= \"a\"",
+                                  "start: \"b\" " + repeat("a ", 60'000) + "\na: \"a\"?"}) {
+    expect_refusal({.kind = Kind::grammar, .text = text}, "optional parts");
+  }
 }
 
 TEST_P(GrammarTest, ShortRunsOfOptionalPartsAreTaken) {

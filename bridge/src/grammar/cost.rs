@@ -1,8 +1,11 @@
-//! Refuses regexes whose work llguidance's own limits would not bound. It counts its fuel only
-//! between steps, and nothing can stop a step that has begun.
+//! Refuses work that llguidance's own limits would not bound. It counts its fuel only between
+//! steps, and nothing can stop a step that has begun.
+
+use std::collections::HashSet;
 
 use llguidance::derivre::raw::ExprSet;
 use llguidance::derivre::{ExprRef, RegexBuilder};
+use llguidance::earley::CGrammar;
 use llguidance::regex_to_lark;
 use serde_json::Value;
 
@@ -53,6 +56,26 @@ pub fn check_optional_runs(expressions: &ExprSet) -> Result<()> {
             _ => parts.iter().map(run_of).max().unwrap_or(0),
         };
     }
+    check_run_work(work)
+}
+
+/// The parser too is quadratic in a run of optional parts, where rules are not folded into a regex.
+pub fn check_optional_symbols(grammar: &CGrammar) -> Result<()> {
+    let mut pending = vec![grammar.start()];
+    let mut seen = HashSet::from([grammar.start().as_index()]);
+    let mut work = 0;
+    while let Some(symbol) = pending.pop() {
+        for &rule in grammar.rules_of(symbol) {
+            let parts = grammar.rule_rhs(rule).0;
+            let runs = parts.split(|&part| !grammar.sym_data(part).is_nullable);
+            work += runs.map(|run| run.len() * run.len() / 2).sum::<usize>();
+            pending.extend(parts.iter().filter(|part| seen.insert(part.as_index())));
+        }
+    }
+    check_run_work(work)
+}
+
+fn check_run_work(work: usize) -> Result<()> {
     match work <= MAX_RUN_WORK {
         true => Ok(()),
         false => Err("it has too many optional parts in a row; write a?a?a? as a{0,3}".into()),

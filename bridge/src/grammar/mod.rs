@@ -78,6 +78,9 @@ impl Compiler {
             .to_internal(Some(factory.tok_env().clone()), factory.limits().clone())
             .map_err(|error| reason(&*error))?;
         cost::check_optional_runs(lexer.regex_builder.exprset())?;
+        let rules = rules.optimize();
+        let compiled = rules.compile(lexer.clone(), factory.limits());
+        cost::check_optional_symbols(&compiled.map_err(|error| reason(&*error))?)?;
 
         let token_sets = lexer.token_range_lexemes(&lexer.all_lexemes());
         let is_named = |&id: &u32| token_sets.iter().any(|set| set.contains_token(id));
