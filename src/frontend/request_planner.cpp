@@ -51,7 +51,9 @@ void check_group(const GenerationRequest& request) {
     throw InvalidRequest(field, "'{}' is not supported with 'use_beam_search'.", field);
   }
   if (choices > 1 && request.sampling.is_greedy()) {
-    throw InvalidRequest("n", "'n' must be 1 when 'temperature' is 0, got {}.", choices);
+    throw InvalidRequest(
+        "n", "'n' must be 1 when sampling is greedy ('temperature' is 0 or nearly), got {}.",
+        choices);
   }
   // Some clients always send a best_of of 1.
   if (best_of > 1 && best_of < choices) {
