@@ -71,7 +71,8 @@ std::vector<Request> make_requests(Reach reach) {
   }
   if (reach == Reach::far) {
     shapes[0] = {4096 - kOutputs, 0};
-    shapes[1] = {3900, 3850};
+    shapes[1] = {30, 0};  // Fits beside the first in a tight cache, until both have grown.
+    shapes[2] = {3900, 3850};
   }
   std::mt19937 random(1);
   std::vector<Request> requests(shapes.size());
