@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <cstdlib>
 #include <iostream>
 #include <iterator>
 #include <numeric>
@@ -95,7 +94,7 @@ int main(int argc, char** argv) {
     return 2;
   }
   try {
-    tokenmill::write_logits(argv[1], std::atoi(argv[2]), argv[3], argv[4]);
+    tokenmill::write_logits(argv[1], std::stoi(argv[2]), argv[3], argv[4]);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "write_logits: %s\n", error.what());
     return 1;

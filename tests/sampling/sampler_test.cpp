@@ -90,7 +90,10 @@ Case random_case(std::mt19937& random) {
     result.params.bad_words = {{1}, {best, 2}, {third, best, 4}, {third, 5}, {0, best, 6, 7, 8, 9}};
   }
   if (random() % 3 == 0) {
-    for (int token = 0; token < size; token += 32) result.mask.push_back(random() | random());
+    for (int token = 0; token < size; token += 32) {
+      const auto half_of_the_bits = random();
+      result.mask.push_back(half_of_the_bits | random());
+    }
     result.mask.back() &= ~0U >> (-size & 31);
   }
   return result;

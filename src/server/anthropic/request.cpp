@@ -17,7 +17,7 @@ void add_tools(const Field& tools, TranslatedChat& chat) {
 }
 
 Json tool_choice_json(const Field& choice) {
-  const auto type = choice["type"].as<std::string>();
+  auto type = choice["type"].as<std::string>();
   if (type == "auto" || type == "none") return type;
   if (type == "any") return "required";
   if (type != "tool") refuse_type(choice, "auto, any, tool or none");

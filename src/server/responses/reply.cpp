@@ -26,8 +26,8 @@ Spelling spelling_of(Kind kind) {
   return {"fc_", "response.function_call_arguments"};
 }
 
-Json given_or(const Field& field, Json fallback) {
-  return field ? field.json() : std::move(fallback);
+Json given_or(const Field& field, const Json& fallback) {
+  return field ? field.json() : fallback;
 }
 
 class ResponseReply final : public BlockReply {
