@@ -4,10 +4,10 @@
 #include "base/error.h"
 #include "base/resources.h"
 #include "base/rounding.h"
-#include "cli/loading.h"
 #include "engine/kv_budget.h"
 #include "engine/model_choice.h"
 #include "engine/precision.h"
+#include "frontend/loading.h"
 #include "plan/cache_groups.h"
 
 namespace tokenmill {

@@ -9,8 +9,8 @@
 #include "base/log.h"
 #include "base/resources.h"
 #include "cli/arguments.h"
-#include "cli/loading.h"
 #include "cli/shutdown.h"
+#include "frontend/loading.h"
 #include "server/server.h"
 
 namespace tokenmill {

@@ -5,9 +5,9 @@
 #include "backend/weights/cache_folder.h"
 #include "cli/arguments.h"
 #include "cli/commands.h"
-#include "cli/loading.h"
 #include "engine/kv_budget.h"
 #include "engine/options/command_line.h"
+#include "frontend/loading.h"
 
 namespace tokenmill {
 namespace {

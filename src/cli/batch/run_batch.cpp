@@ -10,11 +10,11 @@
 #include "cli/client/reply.h"
 #include "cli/client/transfer.h"
 #include "cli/commands.h"
-#include "cli/loading.h"
 #include "cli/output.h"
 #include "cli/shutdown.h"
 #include "engine/options/field.h"
 #include "engine/options/rows.h"
+#include "frontend/loading.h"
 #include "server/routes.h"
 #include "server/server.h"
 

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "base/progress.h"
-#include "cli/loading.h"
 #include "engine/options/table.h"
+#include "frontend/loading.h"
 
 // What the benchmarks that run the engine in this process share.
 namespace tokenmill::bench {

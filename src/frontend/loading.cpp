@@ -1,4 +1,4 @@
-#include "cli/loading.h"
+#include "frontend/loading.h"
 
 #include <future>
 #include <optional>
