@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(tokenmill VERSION 0.1.0 LANGUAGES CXX)
 
 option(TOKENMILL_BUILD_TESTS "Build the tests and benchmarks" ON)
+option(TOKENMILL_BUILD_PYTHON "Build the Python module, for Python_EXECUTABLE" OFF)
 set(TOKENMILL_SANITIZERS "" CACHE STRING "Comma-separated list for -fsanitize")
 
 include(cmake/Toolchain.cmake)
@@ -16,6 +17,14 @@ add_subdirectory(bridge)
 foreach(folder IN LISTS TOKENMILL_FOLDERS)
   add_subdirectory(src/${folder})
 endforeach()
+
+if(TOKENMILL_BUILD_PYTHON AND EXISTS ${PROJECT_SOURCE_DIR}/python/CMakeLists.txt)
+  add_subdirectory(python)
+  # The package in the build folder finds the program where an installed one does.
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/python/tokenmill/bin)
+  file(CREATE_LINK ../../../bin/tokenmill ${PROJECT_BINARY_DIR}/python/tokenmill/bin/tokenmill
+       SYMBOLIC)
+endif()
 
 if(TOKENMILL_BUILD_TESTS)
   enable_testing()

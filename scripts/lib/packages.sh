@@ -28,6 +28,7 @@ checking_packages=(
   libgtest-dev
   librapidcheck-dev
   procps
+  python3-dev
   python3-venv
   shellcheck
 )

@@ -180,7 +180,8 @@ set_up_for_checks() {
   ensure_cargo
   ensure_clippy_and_rustfmt
   with_lock "$cache_dir/venv.lock" update_venv
-  with_lock "$root/build/.lock" configure -DTOKENMILL_BUILD_TESTS=ON
+  with_lock "$root/build/.lock" configure -DTOKENMILL_BUILD_TESTS=ON -DTOKENMILL_BUILD_PYTHON=ON \
+    "-DPython_EXECUTABLE=$venv/bin/python"
 }
 
 # Runs the function check_NAME for each NAME, goes on after a failure, and lists those that failed.
