@@ -5,6 +5,7 @@
 
 import argparse
 import hashlib
+import math
 import os
 import platform
 import re
@@ -46,6 +47,9 @@ def parse_arguments() -> argparse.Namespace:
     run.add_argument(
         "--cutoff", type=float, default=1.5, help="stop a peer at this multiple of the best time"
     )
+    run.add_argument(
+        "--enough", type=float, default=math.inf, help="stop a peer at this multiple of our time"
+    )
     run.add_argument("--redo", choices=["ours", "all"], help="measure these rows again")
     write = commands.add_parser("report", parents=[shared])
     write.add_argument("--page", type=Path, default=ROOT / "docs/performance.md")
@@ -54,8 +58,8 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if arguments.scale is not None and arguments.scale <= 0:
         parser.error("--scale must be above 0")
-    if arguments.command == "run" and min(arguments.rounds, arguments.cutoff) < 1:
-        parser.error("--rounds and --cutoff must be at least 1")
+    if arguments.command == "run" and min(arguments.rounds, arguments.cutoff, arguments.enough) < 1:
+        parser.error("--rounds, --cutoff and --enough must be at least 1")
     return arguments
 
 
@@ -127,7 +131,7 @@ def run(contests: list[Contest], arguments: argparse.Namespace) -> int:
     forget(results, present, arguments)
     failures = 0
     for trial in missing_trials(
-        present, arguments.only, results, arguments.rounds, arguments.cutoff
+        present, arguments.only, results, arguments.rounds, arguments.cutoff, arguments.enough
     ):
         requests = WORKLOADS[trial.workload].draw(text, results.seed + trial.round, trial.scale)
         name = f"round {trial.round}, {trial.model}, {trial.workload}, {trial.server.name}"

@@ -7,10 +7,10 @@ from comparison.lineup import Contest
 from comparison.report import Standing, format_seconds, standings
 from comparison.results import Results
 
-WIDTH = 800
+WIDTH = 840
 MARGIN = 20
 BARS_LEFT = 125
-BARS_WIDTH = 350
+BARS_WIDTH = 320
 NOTES_LEFT = 535
 ROW = 22
 INK, MUTED, AHEAD, BEHIND = "#1f2328", "#59636e", "#2f6fde", "#d1782f"
@@ -26,8 +26,11 @@ def bar(standing: Standing, top: int, unit: float) -> Iterator[str]:
     ours, theirs = format_seconds(standing.our_seconds), format_seconds(standing.peer_seconds)
     yield label(BARS_LEFT - 10, baseline, standing.workload, style='text-anchor="end"')
     yield f'<rect x="{BARS_LEFT}" y="{top}" width="{length:.1f}" height="16" fill="{color}"/>'
-    yield label(BARS_LEFT + max(length, unit) + 6, baseline, f"{standing.ratio:.2f}x")
-    yield label(NOTES_LEFT, baseline, f"{ours} s vs {theirs} s, {standing.peer}", MUTED)
+    ratio = f"{standing.bound}{standing.ratio:.2f}x"
+    yield label(BARS_LEFT + max(length, unit) + 6, baseline, ratio)
+    yield label(
+        NOTES_LEFT, baseline, f"{ours} s vs {standing.bound}{theirs} s, {standing.peer}", MUTED
+    )
 
 
 def group(title: str, rows: Sequence[Standing], top: int, unit: float) -> Iterator[str]:

@@ -15,17 +15,23 @@ NOT_TIMED = "not timed"
 
 @dataclass(frozen=True)
 class Standing:
-    """Medians over the rounds that both sides finished."""
+    """Medians over the rounds that both sides ran."""
 
     workload: str
     our_seconds: float
     peer: str
     peer_seconds: float
     rounds: int
+    peer_was_stopped: bool  # Its time and the ratio are then lower bounds.
 
     @property
     def ratio(self) -> float:
         return self.peer_seconds / self.our_seconds
+
+    @property
+    def bound(self) -> str:
+        """What to write before the peer's time and the ratio."""
+        return "over " if self.peer_was_stopped else ""
 
 
 def standings(contest: Contest, results: Results) -> list[Standing]:
@@ -36,7 +42,10 @@ def standings(contest: Contest, results: Results) -> list[Standing]:
         ours, theirs = (results.times(contest, side, workload) for side in (contest.ours, peer))
         if rounds := ours.keys() & theirs.keys():
             our_seconds, peer_seconds = (median(t[n] for n in rounds) for t in (ours, theirs))
-            found.append(Standing(workload, our_seconds, peer.name, peer_seconds, len(rounds)))
+            stopped = any(results.was_stopped(contest, peer, workload, n) for n in rounds)
+            found.append(
+                Standing(workload, our_seconds, peer.name, peer_seconds, len(rounds), stopped)
+            )
     return found
 
 
@@ -64,8 +73,8 @@ def ratio_table(contests: Sequence[Contest], results: Results) -> str:
             standing.workload,
             format_seconds(standing.our_seconds),
             standing.peer,
-            format_seconds(standing.peer_seconds),
-            f"**{standing.ratio:.2f}x**",
+            standing.bound + format_seconds(standing.peer_seconds),
+            f"**{standing.bound}{standing.ratio:.2f}x**",
             str(standing.rounds),
         )
         for contest in contests

@@ -78,10 +78,20 @@ class Results:
         }
 
     def times(self, contest: Contest, server: Server, workload: str) -> dict[int, float]:
+        """By round. That of a stopped server is a lower bound."""
         outcomes = self.outcomes(contest, server, workload)
-        return {number: o.seconds for number, o in outcomes.items() if o.status == "finished"}
+        return {number: o.seconds for number, o in outcomes.items() if o.status != "failed"}
+
+    def was_stopped(self, contest: Contest, server: Server, workload: str, number: int) -> bool:
+        outcome = self.outcomes(contest, server, workload).get(number)
+        return outcome is not None and outcome.status == "stopped"
 
     def fastest_peer(self, contest: Contest, workload: str) -> Server | None:
         """By the first round, as only there all peers had the same requests."""
-        finished = [peer for peer in contest.peers if 1 in self.times(contest, peer, workload)]
-        return min(finished, key=lambda peer: self.times(contest, peer, workload)[1], default=None)
+
+        def rank(peer: Server) -> tuple[float, bool]:
+            seconds = self.times(contest, peer, workload)[1]
+            return seconds, self.was_stopped(contest, peer, workload, 1)
+
+        timed = [peer for peer in contest.peers if 1 in self.times(contest, peer, workload)]
+        return min(timed, key=rank, default=None)

@@ -20,10 +20,10 @@ CONTEST = Contest("model", 1, OURS, (SLOW, FAST, CRAWLING))
 SECONDS = {"ours": [2, 9, 3], "slow": [10], "fast": [4, 6, 7], "a<b": [100]}
 
 
-def play(results, contest=CONTEST, trials=None):
+def play(results, contest=CONTEST, trials=None, **limits):
     """Runs the schedule with the times of SECONDS, and returns what it asked for."""
     asked = []
-    for trial in missing_trials([contest], ["chat"], results, rounds=3, cutoff=1.5):
+    for trial in missing_trials([contest], ["chat"], results, rounds=3, cutoff=1.5, **limits):
         seconds = SECONDS[trial.server.name][(trial.round - 1) % len(SECONDS[trial.server.name])]
         is_late = trial.limit and seconds > trial.limit
         results.add(
@@ -61,8 +61,8 @@ def test_requests_have_the_workloads_shape(workload, scale):
 
 def test_the_example_file_gives_complete_commands():
     contests = parse_lineup((ROOT / "bench/servers.example.toml").read_text())
-    assert [contest.scale for contest in contests] == [1, 1, 0.25, 0.25, 0.25]
-    _, peer = contests[3].peers
+    assert [contest.scale for contest in contests] == [1] * 4 + [0.25] * 5
+    _, peer = contests[5].peers
     command = " ".join(peer.arguments(port=81, clients=4, context=512))
     assert "1.7B-Instruct-q6_k.gguf --host 127.0.0.1 --port 81 -t 2 -np 4 -c 2048" in command
 
@@ -119,6 +119,19 @@ def test_the_report_has_medians_and_every_peer(results):
     assert "| slow | not timed | not timed | not timed |" in text
     drawing = ElementTree.fromstring(chart.svg([contest], results))
     assert {"chat", "2.00x", "3.00 s vs 6.00 s, fast"} <= set(drawing.itertext())
+
+
+def test_a_peer_that_is_far_enough_behind_is_stopped_and_gives_a_bound(results):
+    contest = replace(CONTEST, peers=(SLOW, CRAWLING))
+    assert play(results, contest, enough=3) == [
+        *[(1, "ours", None), (1, "slow", 6), (1, "a<b", 6)],
+        *[(2, "slow", 6), (2, "ours", None), (3, "ours", None), (3, "slow", 9)],
+    ]
+    assert play(results, contest, enough=3) == []
+    row = "| ours | chat | 3.00 | slow | over 6.00 | **over 2.00x** | 3 |"
+    assert row in report.markdown([contest], results)
+    assert "over 2.00x" in ElementTree.fromstring(chart.svg([contest], results)).itertext()
+    assert play(results, contest)[0] == (1, "slow", None)
 
 
 def test_only_the_marked_part_of_a_page_changes():
