@@ -24,8 +24,8 @@ class RandomMatrix {
   }
 
   MatrixSource source(WeightFormat format = WeightFormat::f32) const {
-    return {.parts = {{FloatType::f32, static_cast<int>(values_.size() / columns_), columns_,
-                       reinterpret_cast<const std::byte*>(values_.data())}},
+    return {.parts = {FloatMatrix{FloatType::f32, static_cast<int>(values_.size() / columns_),
+                                  columns_, reinterpret_cast<const std::byte*>(values_.data())}},
             .format = format};
   }
 

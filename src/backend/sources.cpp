@@ -8,9 +8,9 @@ namespace tokenmill {
 
 int MatrixSource::stacked_outputs() const {
   int outputs = 0;
-  for (const FloatMatrix& part : parts) {
-    check(part.columns == parts.front().columns, "stacked matrices of one width");
-    outputs += part.rows;
+  for (const MatrixPart& part : parts) {
+    check(part.columns() == parts.front().columns(), "stacked matrices of one width");
+    outputs += part.rows();
   }
   check(bias.empty() || std::ssize(bias) == outputs, "one bias for each output");
   check(!gated || outputs % 2 == 0, "a partner for each gate");

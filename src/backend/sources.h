@@ -8,15 +8,17 @@
 #include "backend/handles.h"
 #include "backend/routing.h"
 #include "quant/formats.h"
+#include "quant/matrix_part.h"
 
 // What a back end makes its weights from.
 namespace tokenmill {
 
 struct MatrixSource {
-  // Their outputs are stacked in this order. All have the same number of columns.
-  std::vector<FloatMatrix> parts;
-  std::vector<float> bias;  // One per stacked output, or none.
-  WeightFormat format = WeightFormat::f32;
+  // Their outputs are stacked in this order. All have the same number of columns, but they may
+  // differ in all else.
+  std::vector<MatrixPart> parts;
+  std::vector<float> bias;                  // One per stacked output, or none.
+  WeightFormat format = WeightFormat::f32;  // Of float parts. Quantized ones stay as they are.
   // The first half of the stacked outputs are gates. The matrix computes activation(gate) * up.
   bool gated = false;
   std::string name;  // Unique within a model. It finds the matrix in the packed-weight cache.
@@ -24,6 +26,7 @@ struct MatrixSource {
   bool float_inputs = false;  // Keeps a float format from rounding its inputs to bfloat16.
   // What adapters call the parts. Clear it if the parts are no longer those modules as saved.
   std::vector<std::string> part_names;
+  bool requantize = false;  // Quantized parts take `format` too. They keep their input rules.
 
   // Throws unless the parts, the bias and the gates fit together.
   int stacked_outputs() const;

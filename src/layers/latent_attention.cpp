@@ -19,19 +19,18 @@ int read_size(const Config& config, std::string_view key) {
 }
 
 // Some of the outputs that each head has in `whole`.
-std::vector<FloatMatrix> from_each_head(const MatrixSource& whole, int heads, int first,
-                                        int count) {
-  const FloatMatrix& matrix = whole.parts.front();
-  std::vector<FloatMatrix> parts(heads);
+std::vector<MatrixPart> from_each_head(const MatrixSource& whole, int heads, int first, int count) {
+  const MatrixPart& matrix = whole.parts.front();
+  std::vector<MatrixPart> parts(heads);
   for (int head = 0; head < heads; ++head) {
-    parts[head] = matrix.slice(head * (matrix.rows / heads) + first, count);
+    parts[head] = matrix.slice(head * (matrix.rows() / heads) + first, count);
   }
   return parts;
 }
 
 // It is no longer the module as it was saved, so no adapter can update it.
 std::unique_ptr<Matrix> load_share(WeightLoader& loader, const MatrixSource& whole,
-                                   std::vector<FloatMatrix> parts, std::string_view label) {
+                                   std::vector<MatrixPart> parts, std::string_view label) {
   return loader.load({.parts = std::move(parts),
                       .format = whole.format,
                       .name = fmt::format("{}, {}", whole.name, label)});
@@ -133,11 +132,11 @@ void LatentAttention::load_keys_and_values(WeightLoader& loader, const std::stri
   const int content = shape_.content_width;
   const MatrixSource whole = loader.take(
       {{name + ".kv_b_proj", heads * (content + shape_.value_width)}}, latent, /*biased=*/false);
-  const std::vector<FloatMatrix> keys = from_each_head(whole, heads, 0, content);
-  const std::vector<FloatMatrix> values = from_each_head(whole, heads, content, shape_.value_width);
+  const std::vector<MatrixPart> keys = from_each_head(whole, heads, 0, content);
+  const std::vector<MatrixPart> values = from_each_head(whole, heads, content, shape_.value_width);
   for (int head = 0; head < heads; ++head) {
-    into_latent_.push_back(
-        load_share(loader, whole, {keys[head].transposed()}, fmt::format("key {}", head)));
+    into_latent_.push_back(load_share(loader, whole, {keys[head].floats()->transposed()},
+                                      fmt::format("key {}", head)));
     out_of_latent_.push_back(
         load_share(loader, whole, {values[head]}, fmt::format("value {}", head)));
   }

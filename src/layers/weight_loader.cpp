@@ -8,14 +8,15 @@ namespace {
 // Dropping pages visits every file, which is too slow to do for each of thousands of experts.
 constexpr size_t kMostResidentBytes = size_t{16} << 20;
 
-WeightFormat float_format(const std::vector<FloatMatrix>& parts,
+WeightFormat float_format(const std::vector<MatrixPart>& parts,
                           std::optional<FloatType> narrow_to) {
-  const auto kept_type = [&](const FloatMatrix& part) {
-    return part.type == FloatType::f32 ? narrow_to.value_or(part.type) : part.type;
+  const auto kept_type = [&](const MatrixPart& part) {
+    const FloatType type = part.floats()->type;
+    return type == FloatType::f32 ? narrow_to.value_or(type) : type;
   };
   const FloatType first = kept_type(parts.front());
   const bool uniform =
-      std::ranges::all_of(parts, [&](const FloatMatrix& part) { return kept_type(part) == first; });
+      std::ranges::all_of(parts, [&](const MatrixPart& part) { return kept_type(part) == first; });
   // Neither 16-bit type holds all the values of the other.
   return uniform ? weight_format_of(first) : WeightFormat::f32;
 }
@@ -41,10 +42,10 @@ MatrixSource WeightLoader::take(const std::vector<Projection>& parts, int inputs
 
 std::unique_ptr<Matrix> WeightLoader::load(const MatrixSource& source) {
   std::unique_ptr<Matrix> matrix = backend_.load_matrix(source);
-  for (const FloatMatrix& part : source.parts) {
-    const size_t weights = static_cast<size_t>(part.rows) * part.columns;
+  for (const MatrixPart& part : source.parts) {
+    const size_t weights = static_cast<size_t>(part.rows()) * part.columns();
     weights_by_format_[source.format] += weights;
-    resident_bytes_ += weights * size_of(part.type);
+    resident_bytes_ += part.bytes();
   }
   if (resident_bytes_ > kMostResidentBytes) {
     checkpoint_.drop_resident_pages();
@@ -52,9 +53,10 @@ std::unique_ptr<Matrix> WeightLoader::load(const MatrixSource& source) {
   }
   int first_output = 0;
   for (size_t i = 0; i < source.part_names.size(); ++i) {
-    const FloatMatrix& part = source.parts.at(i);
-    modules_.push_back({source.part_names[i], matrix.get(), first_output, part.rows, part.columns});
-    first_output += part.rows;
+    const MatrixPart& part = source.parts.at(i);
+    modules_.push_back(
+        {source.part_names[i], matrix.get(), first_output, part.rows(), part.columns()});
+    first_output += part.rows();
   }
   return matrix;
 }

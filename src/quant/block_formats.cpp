@@ -5,6 +5,8 @@
 #include <cmath>
 #include <limits>
 
+#include "quant/int4.h"
+
 namespace tokenmill {
 namespace {
 
@@ -123,6 +125,11 @@ void round_to(WeightFormat format, std::span<float> row) {
       return round_blocks(row, encode_int8);
     case WeightFormat::mxfp6:
       return round_blocks(row, encode_mxfp6);
+    case WeightFormat::int4: {
+      QuantizedRow encoded(kInt4Scheme, static_cast<int>(row.size()));
+      encode_int4(row, encoded);
+      return decode_row(kInt4Scheme, encoded, {}, row);
+    }
   }
 }
 

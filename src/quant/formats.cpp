@@ -5,7 +5,7 @@
 namespace tokenmill {
 
 std::string_view name_of(WeightFormat format) {
-  constexpr std::array kNames = {"float32", "float16", "bfloat16", "int8", "mxfp6"};
+  constexpr std::array kNames = {"float32", "float16", "bfloat16", "int8", "mxfp6", "int4"};
   return kNames.at(static_cast<size_t>(format));
 }
 

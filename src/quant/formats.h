@@ -7,7 +7,7 @@
 namespace tokenmill {
 
 // How a back end holds a matrix.
-enum class WeightFormat { f32, f16, bf16, int8, mxfp6 };
+enum class WeightFormat { f32, f16, bf16, int8, mxfp6, int4 };
 
 // How a back end holds keys or values.
 enum class KvFormat { f32, f16, bf16, mxint8 };

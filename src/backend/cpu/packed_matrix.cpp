@@ -191,13 +191,14 @@ bool fits_mxfp6(const BlockValues& values) {
 // Returns whether the format can hold the row.
 bool pack_row(const MatrixSource& source, const MatrixLayout& layout, int row, int slot,
               std::byte* panel) {
-  const FloatMatrix* part = source.parts.data();
-  for (; row >= part->rows; ++part) row -= part->rows;
+  const MatrixPart* part = source.parts.data();
+  for (; row >= part->rows(); ++part) row -= part->rows();
+  std::vector<float> decoded(layout.inputs);
+  part->decode(row, decoded);
   for (int block = 0; block < layout.blocks; ++block) {
     const int first = block * kBlockValues;
     BlockValues values{};
-    part->decode(row, first,
-                 std::span(values).first(std::min(kBlockValues, layout.inputs - first)));
+    std::copy_n(&decoded[first], std::min(kBlockValues, layout.inputs - first), values.begin());
     if (layout.format == WeightFormat::mxfp6 && !fits_mxfp6(values)) return false;
     write_block(layout, values, Cell(layout, slot, block), panel);
   }
@@ -213,7 +214,7 @@ MatrixLayout::MatrixLayout(const MatrixSource& source, const KernelSet& kernels)
       float_inputs(source.float_inputs),
       lanes(kernels.lanes),
       int8_offset(kernels.int8_offset),
-      inputs(source.parts.at(0).columns),
+      inputs(source.parts.at(0).columns()),
       outputs(source.stacked_outputs() / (gated ? 2 : 1)),
       blocks(divide_up(inputs, kBlockValues)),
       panels(divide_up(outputs, outputs_per_panel())) {

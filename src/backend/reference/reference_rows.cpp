@@ -36,11 +36,27 @@ void write_value(double value, const Write& write, float& out) {
   out = write.adds ? out + static_cast<float>(value) : static_cast<float>(value);
 }
 
-void copy_rounded(const FloatMatrix& from, float scale, WeightFormat format, Rows& to,
+double dot_by_rule(std::span<const float> weights, std::span<const float> input,
+                   const InputRule& rule) {
+  if (rule == InputRule{}) return dot(weights, input);
+  double sum = 0;
+  for (size_t i = 0; i < input.size(); ++i) {
+    float value = rule.multipliers.empty() ? input[i] : input[i] * rule.multipliers[i];
+    if (rule.rounding) {
+      const auto [scale, offset] = *rule.rounding;
+      value =
+          (std::clamp(std::nearbyint(value / scale) + offset, -128.0F, 127.0F) - offset) * scale;
+    }
+    sum += static_cast<double>(weights[i]) * value;
+  }
+  return sum;
+}
+
+void copy_rounded(const MatrixPart& from, float scale, WeightFormat format, Rows& to,
                   int first_row) {
-  for (int row = 0; row < from.rows; ++row) {
+  for (int row = 0; row < from.rows(); ++row) {
     const std::span<float> values = to[first_row + row];
-    from.decode(row, 0, values);
+    from.decode(row, values);
     for (float& value : values) value *= scale;
     round_to(format, values);
   }
@@ -56,16 +72,18 @@ std::unique_ptr<Rows> rounded(const FloatMatrix& from, float scale, WeightFormat
 }  // namespace
 
 Weights::Weights(const MatrixSource& source)
-    : rows(source.stacked_outputs(), source.parts.at(0).columns),
+    : rows(source.stacked_outputs(), source.parts.at(0).columns()),
       bias(source.bias),
       format(source.format),
       gated(source.gated),
       activation(source.activation) {
   rows.set_count(source.stacked_outputs());
   int next = 0;
-  for (const FloatMatrix& part : source.parts) {
-    copy_rounded(part, 1, format, rows, next);
-    next += part.rows;
+  for (const MatrixPart& part : source.parts) {
+    const bool is_kept = part.quantized() != nullptr && !source.requantize;
+    copy_rounded(part, 1, is_kept ? WeightFormat::f32 : format, rows, next);
+    rules.insert(rules.end(), part.rows(), std::make_shared<InputRule>(part.input_rule()));
+    next += part.rows();
   }
 }
 
@@ -95,7 +113,8 @@ void multiply(const Weights& weights, const Updates* updates, std::span<const fl
   const int outputs = weights.outputs();
   check(std::ssize(out) == outputs, "the output's width fits");
   for (int row = 0; row < weights.rows.count(); ++row) {
-    sums[row] = dot(weights.rows[row], input) + (weights.bias.empty() ? 0 : weights.bias[row]);
+    sums[row] = dot_by_rule(weights.rows[row], input, *weights.rules[row]) +
+                (weights.bias.empty() ? 0 : weights.bias[row]);
   }
   if (updates != nullptr) updates->add_to(weights, input, sums);
   for (int i = 0; i < outputs; ++i) {

@@ -15,6 +15,7 @@ struct Weights final : Matrix {
   int outputs() const { return rows.count() / (gated ? 2 : 1); }
 
   Rows rows;
+  std::vector<std::shared_ptr<const InputRule>> rules;  // For each row.
   std::vector<float> bias;
   WeightFormat format;
   bool gated;

@@ -238,6 +238,8 @@ LinearKernel linear_kernel(WeightFormat format, bool allow_bf16_inputs) {
       return kKernelFor<Int8Format>;
     case WeightFormat::mxfp6:
       return kKernelFor<Mxfp6Format<Fp6Codes::decode>, Mxfp6Format<Fp6Codes::decode_and_keep>>;
+    case WeightFormat::int4:
+      break;
   }
   __builtin_unreachable();
 }
