@@ -6,6 +6,7 @@ option(TOKENMILL_BUILD_PYTHON "Build the Python module, for Python_EXECUTABLE" O
 set(TOKENMILL_SANITIZERS "" CACHE STRING "Comma-separated list for -fsanitize")
 
 include(cmake/Toolchain.cmake)
+include(cmake/Requirements.cmake)
 include(cmake/Targets.cmake)
 
 # A folder may include only those before it.
@@ -20,11 +21,9 @@ endforeach()
 
 if(TOKENMILL_BUILD_PYTHON AND EXISTS ${PROJECT_SOURCE_DIR}/python/CMakeLists.txt)
   add_subdirectory(python)
-  # The package in the build folder finds the program where an installed one does.
-  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/python/tokenmill/bin)
-  file(CREATE_LINK ../../../bin/tokenmill ${PROJECT_BINARY_DIR}/python/tokenmill/bin/tokenmill
-       SYMBOLIC)
 endif()
+
+include(cmake/Install.cmake)
 
 if(TOKENMILL_BUILD_TESTS)
   enable_testing()

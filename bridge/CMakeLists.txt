@@ -1,4 +1,3 @@
-find_program(CARGO_PROGRAM cargo REQUIRED)
 find_package(Threads REQUIRED)
 
 if("$ENV{XDG_CACHE_HOME}" STREQUAL "")

@@ -11,5 +11,3 @@ foreach(path IN LISTS templates)
 endforeach()
 file(CONFIGURE OUTPUT builtin_templates.inc CONTENT "@rows@" @ONLY)
 target_include_directories(tokenmill_text PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-
-install(FILES ${templates} DESTINATION share/tokenmill/templates)

@@ -28,9 +28,14 @@ checking_packages=(
   libgtest-dev
   librapidcheck-dev
   procps
+  shellcheck
+)
+
+packaging_packages=(
+  dpkg-dev
+  file
   python3-dev
   python3-venv
-  shellcheck
 )
 
 arm_packages=(

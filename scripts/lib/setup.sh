@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# The set-up that scripts/run, scripts/test and scripts/lint share. Each step does nothing if its
-# work is already done, and holds a lock, so several scripts may run at once.
+# The set-up that the scripts share. Each step does nothing if its work is already done, and holds
+# a lock, so several scripts may run at once.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
 build_dir=$root/build/release
@@ -34,11 +34,13 @@ comma_list() {
 
 has_apt() { command -v apt-get >/dev/null && command -v dpkg-query >/dev/null; }
 
+package_names() { printf '%s\n' "$@" | tr '|' '\n' | sed 's/(.*//; s/ //g'; }
+
 # Prints those of its arguments, such as 'a | b (>= 2)', that no installed package satisfies.
 missing_packages() {
   local -A installed
   local names state name version requirement alternative
-  mapfile -t names < <(printf '%s\n' "$@" | tr '|' '\n' | sed 's/(.*//; s/ //g')
+  mapfile -t names < <(package_names "$@")
   while read -r state name version; do
     if [[ $state == installed ]]; then installed[$name]=$version; fi
   done < <(dpkg-query --show --showformat '${db:Status-Status} ${Package} ${Version}\n' \
@@ -53,6 +55,14 @@ missing_packages() {
       fi
     done <<<"$requirement |"
     echo "$requirement"
+  done
+}
+
+# Prints the name of each installed package that its arguments mention.
+installed_packages() {
+  local name
+  for name in $(package_names "$@"); do
+    [[ -n $(missing_packages "$name") ]] || echo "$name"
   done
 }
 
@@ -121,14 +131,15 @@ ensure_clippy_and_rustfmt() {
   esac
 }
 
+# update_venv FOLDER REQUIREMENTS
 update_venv() {
-  local python=/usr/bin/python3 requirements=$root/tests/requirements.txt
+  local python=/usr/bin/python3 venv=$1 requirements=$root/$2
   if ! "$venv/bin/python" -c 'import pip' 2>/dev/null; then
     [[ -x $python ]] || python=python3
     "$python" -m venv --clear "$venv"
   fi
   cmp -s "$requirements" "$venv/requirements.txt" && return
-  say "installing the Python packages of tests/requirements.txt in $venv"
+  say "installing the Python packages of $2 in $venv"
   "$venv/bin/python" -m pip install --quiet --disable-pip-version-check -r "$requirements"
   cp "$requirements" "$venv/requirements.txt"
 }
@@ -157,14 +168,14 @@ build() {
     sed --unbuffered '/^ninja: no work to do/d; /Re-checking globbed directories/d'
 }
 
+# The code is free of warnings with GCC 12. Another compiler's must not stop a user.
+warning_flags() { [[ $("${CXX:-c++}" -dumpversion) != 12 ]] || echo -Werror; }
+
 build_program() {
   if ! { [[ -f $build_dir/build.ninja ]] && is_cached "CMAKE_HOME_DIRECTORY:INTERNAL=$root" &&
     is_cached "CARGO_PROGRAM:FILEPATH=$(command -v cargo)"; }; then
     say "building in $build_dir; the first time takes a few minutes"
-    local arguments=(-DTOKENMILL_BUILD_TESTS=OFF)
-    # The code is free of warnings with GCC 12. Another compiler's must not stop a user.
-    [[ $("${CXX:-c++}" -dumpversion) == 12 ]] || arguments+=(-DCMAKE_CXX_FLAGS=)
-    configure "${arguments[@]}"
+    configure -DTOKENMILL_BUILD_TESTS=OFF "-DCMAKE_CXX_FLAGS=$(warning_flags)"
   fi
   build tokenmill
 }
@@ -176,10 +187,10 @@ set_up_for_serving() {
 }
 
 set_up_for_checks() {
-  ensure_packages "${serving_packages[@]}" "${checking_packages[@]}"
+  ensure_packages "${serving_packages[@]}" "${packaging_packages[@]}" "${checking_packages[@]}"
   ensure_cargo
   ensure_clippy_and_rustfmt
-  with_lock "$cache_dir/venv.lock" update_venv
+  with_lock "$cache_dir/venv.lock" update_venv "$venv" tests/requirements.txt
   with_lock "$root/build/.lock" configure -DTOKENMILL_BUILD_TESTS=ON -DTOKENMILL_BUILD_PYTHON=ON \
     "-DPython_EXECUTABLE=$venv/bin/python"
 }
