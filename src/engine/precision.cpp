@@ -25,7 +25,7 @@ std::optional<WeightFormat> format_of(EngineOptions::Quantization quantization) 
       return WeightFormat::int8;
     case mxfp6:
       return WeightFormat::mxfp6;
-    case none:
+    default:
       break;
   }
   return std::nullopt;

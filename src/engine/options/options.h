@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "base/log.h"
+#include "base/log_format.h"
 
 // What the user asked for, already checked for type and range. The initial values are the
 // defaults. An empty string or optional means "not set"; JSON values are valid JSON text.
@@ -26,11 +26,26 @@ struct SourceOptions {
 
 struct EngineOptions {
   enum class Dtype { automatic, float16, bfloat16, float32 };
-  enum class Quantization { none, int8, mxfp6 };
+  // Up to int4, what to quantize to while loading. The others name the format of the files.
+  enum class Quantization {
+    none,
+    int8,
+    mxfp6,
+    int4,
+    awq,
+    awq_marlin,
+    gptq,
+    gptq_marlin,
+    fp8,
+    mxfp4,
+    compressed_tensors,
+    ascend,
+    gguf
+  };
   enum class KvCacheDtype { automatic, float16, bfloat16, float32, mxint8 };
   enum class SchedulingPolicy { fcfs, priority };
   enum class LogprobsMode { raw_logprobs, raw_logits, processed_logprobs, processed_logits };
-  enum class LoadFormat { automatic, safetensors, pt, dummy };
+  enum class LoadFormat { automatic, safetensors, pt, gguf, dummy };
   enum class Runner { automatic, generate, pooling };
   enum class Convert { automatic, none, embed, classify };
 
@@ -161,11 +176,21 @@ struct FrontendOptions {
 };
 
 struct ServerOptions {
-  std::string host;  // Empty for all interfaces.
-  int port = 8000;   // 0 for any free one.
-  std::string uds;   // Overrides host and port.
+  enum class ClientCertificate { none, optional, required };
+
+  std::string host;             // Empty for all interfaces.
+  int port = 8000;              // 0 for any free one.
+  std::string uds;              // Overrides host and port.
+  std::optional<int> uds_mode;  // Permission bits. Unset for those that the umask leaves.
   std::vector<std::string> api_keys;
   std::string root_path;
+
+  std::string ssl_certfile;  // Empty for plain HTTP.
+  std::string ssl_keyfile;   // Empty if the key is in the certificate's file.
+  std::string ssl_ca_certs;
+  ClientCertificate ssl_cert_reqs = ClientCertificate::none;
+  std::string ssl_ciphers;
+  bool enable_ssl_refresh = false;
 
   std::vector<std::string> allowed_origins = {"*"};
   std::vector<std::string> allowed_methods = {"*"};
@@ -174,13 +199,19 @@ struct ServerOptions {
 
   bool enable_request_id_headers = false;
   bool disable_access_log = false;
+  std::vector<std::string> unlogged_paths;
   bool disable_openapi = false;
+  bool disable_web_page = false;
   bool dev_mode = false;  // Opens the routes that change the server's state.
   bool enable_responses_store = false;
   int64_t responses_store_bytes = int64_t{256} << 20;
 
   Seconds keep_alive_timeout{5};
+  Seconds header_timeout{30};
+  Seconds transfer_timeout{60};  // For a body or a reply that makes no progress.
+  int64_t min_body_rate = 1024;  // Bytes a second, after `transfer_timeout`. 0 for any.
   Seconds sse_comment_interval{10};
+  Seconds shutdown_delay{0};     // How long requests are still accepted after a signal.
   Seconds shutdown_timeout{25};  // How long a drain waits for running requests.
   int64_t max_body_bytes = int64_t{32} << 20;
   int max_json_depth = 128;
@@ -189,6 +220,7 @@ struct ServerOptions {
 
 struct ProcessOptions {
   log::Level log_level = log::Level::info;
+  log::Format log_format = log::Format::text;
   std::string system_root = "/";  // Holds the proc/ and sys/ that state our limits.
 };
 
