@@ -42,18 +42,23 @@ std::shared_ptr<const ImageInput> prepare_image(const ServedModel& model, const 
 
 }  // namespace
 
-std::vector<Field> read_image_urls(const ServedModel& model, const Field& body) {
-  std::vector<Field> urls = find_image_urls(body["messages"]);
-  if (urls.empty()) return urls;
+void check_image_count(const ServedModel& model, const std::vector<Field>& urls,
+                       const std::string& field) {
+  if (urls.empty()) return;
   if (!model.config().image_processor) {
     throw InvalidRequest(urls.front().path(), "This model does not take images.");
   }
   if (const int limit = model.options().max_images_per_prompt; std::ssize(urls) > limit) {
-    throw InvalidRequest("messages",
+    throw InvalidRequest(field,
                          "At most {} image(s) may be provided in one prompt, and this one has {}. "
                          "See --limit-mm-per-prompt.",
                          limit, urls.size());
   }
+}
+
+std::vector<Field> read_image_urls(const ServedModel& model, const Field& body) {
+  std::vector<Field> urls = find_image_urls(body["messages"]);
+  check_image_count(model, urls, "messages");
   return urls;
 }
 

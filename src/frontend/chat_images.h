@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "frontend/generation_request.h"
@@ -8,6 +9,10 @@
 
 // The images of a chat. These throw InvalidRequest.
 namespace tokenmill {
+
+// Whether the model takes that many. `field` is the one that holds them all.
+void check_image_count(const ServedModel& model, const std::vector<Field>& urls,
+                       const std::string& field);
 
 // Their URLs, if the model takes that many. Nothing is fetched.
 std::vector<Field> read_image_urls(const ServedModel& model, const Field& body);

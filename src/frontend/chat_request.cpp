@@ -20,6 +20,17 @@ constexpr std::string_view kDroppedTools =
     "The chat template does not show tools to the model. Start the server with a --chat-template "
     "that does, such as tool_chat_template_hermes.jinja.";
 
+// It belongs to the template, so only those who may bring one may choose it.
+std::optional<FrontendOptions::ContentFormat> read_content_format(const ServedModel& model,
+                                                                  const Field& field) {
+  using enum FrontendOptions::ContentFormat;
+  if (!field || !model.options().trust_request_chat_template) return std::nullopt;
+  if (field.json() == "string") return string;
+  if (field.json() == "openai") return openai;
+  if (field.json() != "auto") field.refuse("'auto', 'string' or 'openai'");
+  return std::nullopt;
+}
+
 RenderedChat render(const ServedModel& model, const Field& body) {
   const Field tools = body["tools"];
   const Field choice = body["tool_choice"];
@@ -37,6 +48,7 @@ RenderedChat render(const ServedModel& model, const Field& body) {
        .documents = body["documents"].list_of_objects(),
        .template_variables = &template_variables,
        .chat_template = body["chat_template"].optional<std::string>(),
+       .content_format = read_content_format(model, body["chat_template_content_format"]),
        .add_generation_prompt = body["add_generation_prompt"].value_or(!continues),
        .continue_final_message = continues});
 }

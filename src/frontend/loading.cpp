@@ -86,25 +86,29 @@ void pack_ahead_of_time(const Options& options) {
   fill_weight_cache(options.engine, download.fetch_weights(), pool);
 }
 
-ModelParts load_model_parts(const Options& options) {
+ModelParts load_model_parts(const Options& options, LoadOrder order) {
   const ThreadChoice threads = threads_for(options);
   Download download(options);
   GenerationDefaults defaults = read_generation_defaults(options.frontend, download.folder());
   const std::filesystem::path tokenizer_folder = download.fetch_tokenizer();
 
-  auto compute = start_detached([engine = options.engine, root = options.process.system_root,
-                                 threads, rest = std::move(download)]() mutable {
+  auto make_compute = [engine = options.engine, root = options.process.system_root, threads,
+                       rest = std::move(download)]() mutable {
     const ModelChoice& models = rest.fetch_weights();
     EngineWithThreads made{std::make_unique<ThreadPool>(threads.threads, threads.cpus)};
     made.engine = make_engine(engine, models, *made.pool, usable_memory(root));
     return made;
-  });
+  };
+  auto compute = order == LoadOrder::together
+                     ? start_detached(std::move(make_compute))
+                     : std::async(std::launch::deferred, std::move(make_compute));
   Prompter prompter(options.frontend, tokenizer_folder);
   return {std::move(prompter), std::move(defaults), compute.get()};
 }
 
-RunningModel::RunningModel(const Options& options, const std::function<void()>& on_failure)
-    : parts_(load_model_parts(options)),
+RunningModel::RunningModel(const Options& options, ModelParts parts,
+                           const std::function<void()>& on_failure)
+    : parts_(std::move(parts)),
       loop_(*parts_.compute.engine, *parts_.compute.pool,
             {.max_queued_requests = options.engine.max_num_queued_reqs,
              .stall_timeout =

@@ -25,15 +25,23 @@ struct ModelParts {
   EngineWithThreads compute;
 };
 
-// Fetches and loads all that `options` name. Throws Error as soon as any part is found faulty,
-// and may then leave a thread at work on the weights: end the process with leave().
-ModelParts load_model_parts(const Options& options);
+enum class LoadOrder {
+  // The weights load beside the tokenizer. A failure may leave a thread at work on them, so the
+  // process must then end without running destructors.
+  together,
+  in_turn,  // Slower by the tokenizer's time, and leaves nothing behind.
+};
+
+// Fetches and loads all that `options` name. Throws Error as soon as any part is found faulty.
+ModelParts load_model_parts(const Options& options, LoadOrder order = LoadOrder::together);
 
 // A model that is loaded and takes requests.
 class RunningModel {
  public:
   // Throws as load_model_parts does. `on_failure` runs if the engine dies.
-  RunningModel(const Options& options, const std::function<void()>& on_failure);
+  RunningModel(const Options& options, const std::function<void()>& on_failure)
+      : RunningModel(options, load_model_parts(options), on_failure) {}
+  RunningModel(const Options& options, ModelParts parts, const std::function<void()>& on_failure);
 
   ServedModel& served() { return served_; }
 

@@ -108,9 +108,10 @@ RenderedChat Prompter::render(const Chat& chat) const {
   }
   using Format = FrontendOptions::ContentFormat;
   const ChatTemplate chat_template = choose_template(chat);
-  const MessageStyle style{.content_parts = content_format_ == Format::automatic
+  const Format format = chat.content_format.value_or(content_format_);
+  const MessageStyle style{.content_parts = format == Format::automatic
                                                 ? chat_template.wants_content_parts()
-                                                : content_format_ == Format::openai,
+                                                : format == Format::openai,
                            .developer_role = chat_template.knows_developer_role()};
   const Json variables = merge_variables(*default_variables_, chat.template_variables);
   try {

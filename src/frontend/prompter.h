@@ -22,6 +22,7 @@ struct Chat {
   const Json* documents = nullptr;
   const Json* template_variables = nullptr;
   std::optional<std::string> chat_template;  // Jinja text, to use instead of the model's
+  std::optional<FrontendOptions::ContentFormat> content_format;  // instead of the options'
   bool add_generation_prompt = true;
   bool continue_final_message = false;
 };
@@ -40,6 +41,7 @@ class Prompter {
   Prompter(const FrontendOptions& options, const std::filesystem::path& tokenizer_folder);
 
   const Tokenizer& tokenizer() const { return tokenizer_; }
+  const std::filesystem::path& tokenizer_folder() const { return folder_; }
 
   // Null if the server is not to look for them.
   const ToolFormat* tool_format() const { return tool_format_; }

@@ -1,20 +1,17 @@
 #include "frontend/request_planner.h"
 
 #include <algorithm>
-#include <cmath>
 #include <iterator>
 #include <string>
 #include <utility>
 
 #include "frontend/context_window.h"
 #include "frontend/request_bounds.h"
+#include "frontend/request_settings.h"
 #include "frontend/worker_pool.h"
 
 namespace tokenmill {
 namespace {
-
-// Keeps length^length_penalty finite and above zero.
-constexpr double kMaxLengthPenalty = 32;
 
 template <class Item>
 void remove_repeats(std::vector<Item>& items) {
@@ -32,33 +29,6 @@ void check_shape(const GenerationRequest& request) {
   if (request.sampling.max_tokens.value_or(least) < least) {
     throw InvalidRequest(fields.max_tokens, "'{}' must be at least {}, got {}.", fields.max_tokens,
                          least, *request.sampling.max_tokens);
-  }
-}
-
-void check_group(const GenerationRequest& request) {
-  const int choices = request.choices_per_prompt;
-  const int best_of = request.best_of.value_or(1);
-  if (choices < 1) throw InvalidRequest("n", "'n' must be at least 1, got {}.", choices);
-  if (best_of < 1)
-    throw InvalidRequest("best_of", "'best_of' must be at least 1, got {}.", best_of);
-  if (std::abs(request.length_penalty) > kMaxLengthPenalty) {
-    throw InvalidRequest("length_penalty", "'length_penalty' must be in [-{0}, {0}], got {1}.",
-                         kMaxLengthPenalty, request.length_penalty);
-  }
-  if (request.use_beam_search) {
-    if (!request.constraint) return;
-    const std::string& field = request.constraint->field;
-    throw InvalidRequest(field, "'{}' is not supported with 'use_beam_search'.", field);
-  }
-  if (choices > 1 && request.sampling.is_greedy()) {
-    throw InvalidRequest(
-        "n", "'n' must be 1 when sampling is greedy ('temperature' is 0 or nearly), got {}.",
-        choices);
-  }
-  // Some clients always send a best_of of 1.
-  if (best_of > 1 && best_of < choices) {
-    throw InvalidRequest("best_of", "'best_of' must be at least 'n' ({}), got {}.", choices,
-                         best_of);
   }
 }
 
@@ -99,7 +69,7 @@ RequestPlanner::RequestPlanner(const Tokenizer& tokenizer, const GenerationDefau
 
 std::vector<Request> RequestPlanner::plan(GenerationRequest& request, AdapterId adapter) const {
   check_shape(request);
-  check_group(request);
+  check_choices(request);
   check_setting_sizes(request);
   Request common{.sampling = plan_sampling(request),
                  .priority = request.priority,

@@ -1,12 +1,9 @@
 #include "frontend/request_reader.h"
 
-#include <algorithm>
-#include <map>
-
 #include "base/json.h"
-#include "base/strings.h"
 #include "frontend/constraint_reader.h"
 #include "frontend/context_window.h"
+#include "frontend/request_settings.h"
 
 namespace tokenmill {
 namespace {
@@ -35,51 +32,6 @@ void refuse_unsupported(const Field& body) {
   }
 }
 
-// Keys such as "7" and "07" name one token, and the last wins.
-std::vector<LogitBias> read_logit_bias(const Field& field) {
-  if (!field) return {};
-  std::map<TokenId, double> by_token;
-  for (const auto& [key, value] : field.object()->items()) {
-    const auto token = parse_number<TokenId>(trim(key));
-    if (!token) {
-      throw InvalidRequest(field.path(), "A key of 'logit_bias' must be a token id, got '{:.40}'.",
-                           key);
-    }
-    by_token[*token] = Field(&value, field.path()).value_or(0.0);
-  }
-  std::vector<LogitBias> biases;
-  biases.reserve(by_token.size());
-  for (const auto& [token, bias] : by_token) {
-    biases.push_back({token, static_cast<float>(std::clamp(bias, -100.0, 100.0))});
-  }
-  return biases;
-}
-
-void read_sampling(const Field& body, SamplingParams& sampling) {
-  body["temperature"].read_into(sampling.temperature);
-  body["top_p"].read_into(sampling.top_p);
-  body["top_k"].read_into(sampling.top_k);
-  body["min_p"].read_into(sampling.min_p);
-  body["presence_penalty"].read_into(sampling.presence_penalty);
-  body["frequency_penalty"].read_into(sampling.frequency_penalty);
-  body["repetition_penalty"].read_into(sampling.repetition_penalty);
-  body["seed"].read_into(sampling.seed);
-  body["max_tokens"].read_into(sampling.max_tokens);
-  body["min_tokens"].read_into(sampling.min_tokens);
-  body["ignore_eos"].read_into(sampling.ignore_eos);
-  body["stop_token_ids"].read_into(sampling.stop_token_ids);
-  body["allowed_token_ids"].read_into(sampling.allowed_token_ids);
-  body["prompt_logprobs"].read_into(sampling.prompt_logprobs);
-  sampling.logit_bias = read_logit_bias(body["logit_bias"]);
-}
-
-void read_text_options(const Field& body, TextOptions& text) {
-  body["stop"].read_into(text.stop);
-  body["include_stop_str_in_output"].read_into(text.include_stop_str_in_output);
-  body["skip_special_tokens"].read_into(text.skip_special_tokens);
-  body["return_tokens_as_token_ids"].read_into(text.tokens_as_ids);
-}
-
 }  // namespace
 
 GenerationRequest read_generation_request(const ServedModel& model, const Field& body) {
@@ -88,13 +40,7 @@ GenerationRequest read_generation_request(const ServedModel& model, const Field&
   GenerationRequest request{.model = model.reply_name(body["model"].value_or<std::string>("")),
                             .sampling = model.default_sampling(),
                             .text = {.tokens_as_ids = model.options().return_tokens_as_token_ids}};
-  read_sampling(body, request.sampling);
-  read_text_options(body, request.text);
-  body["n"].read_into(request.choices_per_prompt);
-  body["best_of"].read_into(request.best_of);
-  body["use_beam_search"].read_into(request.use_beam_search);
-  body["length_penalty"].read_into(request.length_penalty);
-  body["bad_words"].read_into(request.bad_words);
+  read_request_settings(body, request);
   request.constraint = read_constraint(body, model.options());
   body["stream"].read_into(request.stream);
   body["priority"].read_into(request.priority);
