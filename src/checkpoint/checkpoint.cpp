@@ -17,6 +17,20 @@ namespace fs = std::filesystem;
 
 uint64_t wide(int size) { return static_cast<uint64_t>(size); }
 
+fs::path weights_path(const fs::path& folder, const SavedFormat* format) {
+  if (format == nullptr) return folder;
+  for (const std::string& name : format->weight_files) {
+    if (is_listed(folder / name)) return folder / name;
+  }
+  return folder;
+}
+
+// Tools leave tables, heads and routers in floats, and their settings need not say so.
+bool is_usually_quantized(std::string_view module) {
+  return module.find_first_of("0123456789") != std::string_view::npos &&
+         !module.ends_with(".gate") && !module.ends_with("_gate");
+}
+
 }  // namespace
 
 Json read_config_json(const fs::path& folder) {
@@ -30,7 +44,15 @@ Json read_config_json(const fs::path& folder) {
   return config;
 }
 
-Checkpoint::Checkpoint(fs::path path) : path_(std::move(path)), tensors_(files_.open(path_)) {}
+Checkpoint::Checkpoint(fs::path path, std::shared_ptr<const SavedFormat> format)
+    : path_(std::move(path)),
+      format_(std::move(format)),
+      tensors_(files_->open(weights_path(path_, format_.get()))) {
+  if (format_ && format_->lower) format_->lower(tensors_);
+}
+
+Checkpoint::Checkpoint(FloatType type, uint64_t seed, std::shared_ptr<const SavedFormat> format)
+    : format_(std::move(format)), dummy_(std::in_place, type, seed) {}
 
 Checkpoint Checkpoint::of_adapter(const fs::path& folder) {
   for (const char* name : kAdapterFiles) {
@@ -39,10 +61,10 @@ Checkpoint Checkpoint::of_adapter(const fs::path& folder) {
   throw Error("{} has no weights: {} is missing", folder.string(), kAdapterFiles.front());
 }
 
-size_t Checkpoint::count_values(FloatType type) const {
-  size_t bytes = 0;
-  for (const auto& [name, tensor] : tensors_) bytes += tensor.type == type ? tensor.data.size() : 0;
-  return bytes / size_of(type);
+std::string Checkpoint::stamp() const {
+  if (!format_) return files_->stamp();
+  return fmt::format("{}{} {:x};", files_->stamp(), format_->method,
+                     std::hash<std::string>()(format_->settings));
 }
 
 bool Checkpoint::contains_prefix(const std::string& prefix) const {
@@ -61,6 +83,23 @@ const std::vector<uint64_t>& Checkpoint::shape_of(const std::string& name) const
   return find(name).shape;
 }
 
+MatrixPart Checkpoint::take_weights(const std::string& module, int outputs, int inputs,
+                                    bool transposed) {
+  const std::string name = module + ".weight";
+  if (dummy_ && format_ && format_->scheme_of && is_usually_quantized(module)) {
+    if (const std::optional<QuantScheme> scheme = format_->scheme_of(module, inputs)) {
+      values_taken_ += wide(outputs) * wide(inputs);
+      return dummy_->quantized(name, *scheme, outputs, inputs);
+    }
+  }
+  if (!dummy_ && find(name).read_matrix) {
+    values_taken_ += wide(outputs) * wide(inputs);
+    return extract(name, {wide(outputs), wide(inputs)}).read_matrix();
+  }
+  return transposed ? take_matrix(name, inputs, outputs).transposed()
+                    : take_matrix(name, outputs, inputs);
+}
+
 FloatMatrix Checkpoint::take_matrix(const std::string& name, int rows, int columns) {
   return take_matrix(name, {wide(rows), wide(columns)});
 }
@@ -71,14 +110,14 @@ FloatMatrix Checkpoint::take_matrix(const std::string& name, const std::vector<u
       std::accumulate(shape.begin() + 1, shape.end(), uint64_t{1}, std::multiplies());
   values_taken_ += rows * columns;
   if (dummy_) return dummy_->matrix(name, rows, columns);
-  const StoredTensor tensor = extract(name, shape);
+  const StoredTensor tensor = extract_floats(name, shape);
   return {*tensor.type, static_cast<int>(rows), static_cast<int>(columns), tensor.data.data()};
 }
 
 std::vector<float> Checkpoint::take_vector(const std::string& name, int size) {
   values_taken_ += wide(size);
   if (dummy_) return dummy_->vector(name, size);
-  const StoredTensor tensor = extract(name, {wide(size)});
+  const StoredTensor tensor = extract_floats(name, {wide(size)});
   std::vector<float> values(size);
   decode_floats(*tensor.type, tensor.data.data(), values);
   return values;
@@ -101,6 +140,11 @@ void Checkpoint::unstack(const std::string& name, const std::string& prefix,
     part.name = fmt::format("{}{}.{}.weight", prefix, i / parts.size(), parts[i % parts.size()]);
     part.shape = {wide(rows), wide(columns)};
     part.data = stack.data.subspan(i * bytes, bytes);
+    if (stack.read_matrix) {
+      part.read_matrix = [whole = stack.read_matrix, first = static_cast<int>(i) * rows, rows] {
+        return whole().slice(first, rows);
+      };
+    }
     if (!tensors_.emplace(part.name, part).second) {
       throw Error("{}: tensor {} repeats a part of {}", path_.string(), part.name, name);
     }
@@ -131,14 +175,23 @@ const StoredTensor& Checkpoint::find(const std::string& name) const {
 StoredTensor Checkpoint::extract(const std::string& name, const std::vector<uint64_t>& shape) {
   StoredTensor tensor = find(name);
   tensors_.erase(name);
-  if (!tensor.type) {
-    throw Error("{}: tensor {} is {}, which is not supported (BF16, F16 and F32 are)",
-                path_.string(), name, tensor.dtype);
+  if (!tensor.type && !tensor.read_matrix) {
+    throw Error("{} is {}, which is not supported (BF16, F16 and F32 are, and {})", tensor.where(),
+                tensor.dtype,
+                format_ ? "the quantized layers of " + format_->method
+                        : "quantized weights if config.json has a quantization_config");
   }
   if (tensor.shape != shape) {
-    throw Error("{}: tensor {} has shape [{}], but config.json implies [{}]", path_.string(), name,
+    throw Error("{} has shape [{}], but config.json implies [{}]", tensor.where(),
                 fmt::join(tensor.shape, ", "), fmt::join(shape, ", "));
   }
+  return tensor;
+}
+
+StoredTensor Checkpoint::extract_floats(const std::string& name,
+                                        const std::vector<uint64_t>& shape) {
+  StoredTensor tensor = extract(name, shape);
+  if (tensor.read_matrix) throw Error("{} is quantized, but must be in floats", tensor.where());
   return tensor;
 }
 

@@ -89,6 +89,12 @@ std::optional<Config> Config::section(std::string_view key) const {
   return nested;
 }
 
+std::vector<std::string> Config::keys() const {
+  std::vector<std::string> keys;
+  for (const auto& [key, value] : object_->get_ref<const Json::object_t&>()) keys.push_back(key);
+  return keys;
+}
+
 Config Config::with_defaults(std::string_view defaults) const {
   Json merged = parse_json(defaults);
   merged.update(*object_);

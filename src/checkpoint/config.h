@@ -24,6 +24,10 @@ class Config {
   // A nested object.
   std::optional<Config> section(std::string_view key) const;
 
+  // In the file's order.
+  std::vector<std::string> keys() const;
+  const Json& json() const { return *object_; }
+
   // T is int or double. Without a fallback, the key is required.
   template <class T>
   T positive(std::string_view key, std::optional<T> fallback = {}) const {

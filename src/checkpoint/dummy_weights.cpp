@@ -1,6 +1,8 @@
 #include "checkpoint/dummy_weights.h"
 
+#include <algorithm>
 #include <bit>
+#include <cmath>
 #include <random>
 
 #include "base/error.h"
@@ -44,6 +46,24 @@ FloatMatrix DummyWeights::matrix(std::string_view name, uint64_t rows, uint64_t 
           .columns = static_cast<int>(columns),
           .data = lists_.back().data() + seed_of(name) % kStarts * value_bytes,
           .stride = value_bytes};
+}
+
+QuantizedMatrix DummyWeights::quantized(std::string_view name, const QuantScheme& scheme, int rows,
+                                        int columns) const {
+  check_axis(name, rows);
+  check_axis(name, columns);
+  // Without its fourth bit, no 8-bit float is NaN, and they end at 240.
+  const bool is_fp8 = scheme.codes == CodeType::e4m3;
+  const uint8_t mask = is_fp8 ? 0xF7 : (1 << scheme.bits) - 1;
+  const float scale = std::ldexp(1.0F, std::ilogb(kBound) - scheme.bits + 1);
+  const auto read_row = [=, seed = seed_of(name)](int row, QuantizedRow& to) {
+    std::minstd_rand generator(seed + row);
+    for (uint8_t& code : to.codes) code = (generator() >> 8) & mask;
+    std::ranges::fill(to.scales, scale);
+    std::ranges::fill(to.zero_points, 1 << (scheme.bits - 1));
+    std::ranges::fill(to.sub_scales, 1);
+  };
+  return {scheme, rows, columns, std::string(name), read_row};
 }
 
 std::vector<float> DummyWeights::vector(std::string_view name, uint64_t size) const {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "quant/float_types.h"
+#include "quant/quantized_matrix.h"
 
 namespace tokenmill {
 
@@ -17,6 +18,8 @@ class DummyWeights {
 
   // These throw Error for a size that no model has. The matrix points into this object.
   FloatMatrix matrix(std::string_view name, uint64_t rows, uint64_t columns);
+  QuantizedMatrix quantized(std::string_view name, const QuantScheme& scheme, int rows,
+                            int columns) const;
   std::vector<float> vector(std::string_view name, uint64_t size) const;
 
  private:

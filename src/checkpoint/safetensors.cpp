@@ -18,9 +18,9 @@ static_assert(std::endian::native == std::endian::little, "safetensors files are
 constexpr size_t kLengthBytes = sizeof(uint64_t);
 constexpr uint64_t kLargestHeader = 100'000'000;  // The format's own limit.
 
-[[noreturn]] void throw_cut_off(size_t size, uint64_t needed) {
-  throw Error("the file is cut off: it has {} bytes and needs at least {}; download it again", size,
-              needed);
+[[noreturn]] void throw_cut_off(size_t size, uint64_t needed, std::string_view for_what = "") {
+  throw Error("the file is cut off: it has {} bytes and needs at least {}{}; download it again",
+              size, needed, for_what);
 }
 
 std::string_view header_of(std::span<const std::byte> file) {
@@ -50,8 +50,17 @@ std::vector<uint64_t> counts_in(const Json& entry, const char* key, std::string_
   return list->get<std::vector<uint64_t>>();
 }
 
+// 0 for a type that nothing reads.
+uint64_t element_bytes(std::string_view dtype) {
+  if (dtype == "I8" || dtype == "U8" || dtype.starts_with("F8_")) return 1;
+  if (dtype == "F16" || dtype == "BF16" || dtype == "I16" || dtype == "U16") return 2;
+  if (dtype == "F32" || dtype == "I32" || dtype == "U32") return 4;
+  return dtype == "F64" || dtype == "I64" || dtype == "U64" ? 8 : 0;
+}
+
 void check_size(const StoredTensor& tensor) {
-  uint64_t bytes = size_of(*tensor.type);
+  uint64_t bytes = element_bytes(tensor.dtype);
+  if (bytes == 0) return;
   bool overflows = false;
   for (const uint64_t size : tensor.shape) overflows |= __builtin_mul_overflow(bytes, size, &bytes);
   if (overflows || bytes != tensor.data.size()) {
@@ -68,14 +77,16 @@ StoredTensor parse_entry(const std::string& name, const Json& entry,
   if (offsets.size() != 2 || offsets[0] > offsets[1] || offsets[1] > UINT64_MAX - data_start) {
     throw Error("tensor {} has no valid data_offsets", name);
   }
-  if (data_start + offsets[1] > file.size()) throw_cut_off(file.size(), data_start + offsets[1]);
+  if (data_start + offsets[1] > file.size()) {
+    throw_cut_off(file.size(), data_start + offsets[1], " for tensor " + name);
+  }
 
   StoredTensor tensor{.name = name,
                       .dtype = dtype->get<std::string>(),
                       .shape = counts_in(entry, "shape", name),
                       .data = file.subspan(data_start + offsets[0], offsets[1] - offsets[0])};
   tensor.type = float_type_named(tensor.dtype);
-  if (tensor.type) check_size(tensor);
+  check_size(tensor);
   return tensor;
 }
 

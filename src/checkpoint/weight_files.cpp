@@ -43,7 +43,8 @@ void refuse_lfs_pointer(std::span<const std::byte> bytes) {
   throw Error("this is a Git LFS pointer, not the weights; run `git lfs pull` in its folder");
 }
 
-void add(const StoredTensor& tensor, const fs::path& file, TensorMap& tensors) {
+void add(StoredTensor tensor, const fs::path& file, TensorMap& tensors) {
+  tensor.file = file.string();
   if (tensors.emplace(tensor.name, tensor).second) return;
   throw Error("{}: tensor {} is in more than one file", file.parent_path().string(), tensor.name);
 }
@@ -65,7 +66,9 @@ void refuse_weights_in(const fs::path& folder, std::string_view extension) {
 }
 
 TensorMap WeightFiles::open(const fs::path& path) {
-  if (is_listed(path) && !fs::is_directory(path)) return open_files({path});
+  if (is_listed(path) && !fs::is_directory(path)) {
+    return path.extension() == ".json" ? open_shards(path) : open_files({path});
+  }
   for (const WeightLayout& layout : kWeightLayouts) {
     if (is_listed(path / layout.single)) return open_files({path / layout.single});
     if (is_listed(path / layout.index)) return open_shards(path / layout.index);
@@ -74,6 +77,12 @@ TensorMap WeightFiles::open(const fs::path& path) {
   if (!loose.empty()) return open_files(loose);
   for (const char* other : {".gguf", ".bin", ".pth", ".pt"}) refuse_weights_in(path, other);
   throw Error("{} has no weights: model.safetensors is missing", path.string());
+}
+
+size_t WeightFiles::bytes() const {
+  size_t total = 0;
+  for (const MappedFile& file : files_) total += file.bytes().size();
+  return total;
 }
 
 void WeightFiles::drop_resident_pages() const {
@@ -108,9 +117,10 @@ TensorMap WeightFiles::open_shards(const fs::path& index) {
   for (const auto& [name, file] : file_of) files.insert(file);
   TensorMap tensors;
   for (const std::string& file : files) {
-    for (const StoredTensor& tensor : map_file(index.parent_path() / file)) {
+    const fs::path path = index.parent_path() / file;
+    for (const StoredTensor& tensor : map_file(path)) {
       const auto listed = file_of.find(tensor.name);
-      if (listed == file_of.end() || listed->second == file) add(tensor, index, tensors);
+      if (listed == file_of.end() || listed->second == file) add(tensor, path, tensors);
     }
   }
   for (const auto& [name, file] : file_of) {

@@ -3,7 +3,6 @@
 #include <array>
 #include <deque>
 #include <filesystem>
-#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,8 +11,6 @@
 #include "checkpoint/safetensors.h"
 
 namespace tokenmill {
-
-using TensorMap = std::map<std::string, StoredTensor>;
 
 // One way to save a model's weights: in a single file, or in shards that an index lists.
 struct WeightLayout {
@@ -30,13 +27,15 @@ inline constexpr std::array kAdapterFiles = {"adapter_model.safetensors", "adapt
 // Finds the files that hold a model's weights, and keeps them mapped.
 class WeightFiles {
  public:
-  // `path` is a model folder, or one file. The tensors point into this object. Throws Error.
+  // `path` is a model folder, a shard index or one file. The tensors point into this object.
+  // Throws Error.
   TensorMap open(const std::filesystem::path& path);
 
   // The files' sizes, their times and a sample of their bytes, as some image builders give every
   // file the same time.
   const std::string& stamp() const { return stamp_; }
 
+  size_t bytes() const;
   void drop_resident_pages() const;
 
  private:

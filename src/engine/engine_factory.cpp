@@ -9,6 +9,7 @@
 #include "engine/drafting/ngram_drafter.h"
 #include "engine/kv_budget.h"
 #include "engine/model_loading.h"
+#include "engine/precision.h"
 #include "plan/cache_groups.h"
 
 namespace tokenmill {
@@ -107,8 +108,9 @@ void log_cache(const CacheSpec& cache, const KvBudgetInputs& inputs, const KvBud
 }
 
 // A draft model loads like the target, but for its quantization.
-EngineOptions options_of_draft(EngineOptions options) {
-  options.quantization = options.speculation.quantization.value_or(options.quantization);
+EngineOptions options_of_draft(EngineOptions options, const ModelConfig& draft) {
+  options.quantization =
+      options.speculation.quantization.value_or(inherit_quantization(options.quantization, draft));
   return options;
 }
 
@@ -157,7 +159,8 @@ std::unique_ptr<Engine> make_engine(const EngineOptions& options, const ModelCho
   if (models.draft) {
     settings.role = "Draft weights";
     settings.limits.positions = std::min(settings.limits.positions, models.draft->max_length);
-    draft = load_onto_backend(options_of_draft(options), *models.draft, settings, pool);
+    draft =
+        load_onto_backend(options_of_draft(options, *models.draft), *models.draft, settings, pool);
   }
 
   EngineConfig config = make_config(options, models, target);
@@ -174,7 +177,7 @@ std::unique_ptr<Engine> make_engine(const EngineOptions& options, const ModelCho
 
 void fill_weight_cache(const EngineOptions& options, const ModelChoice& models, ThreadPool& pool) {
   pack_weights(options, models.target, pool);
-  if (models.draft) pack_weights(options_of_draft(options), *models.draft, pool);
+  if (models.draft) pack_weights(options_of_draft(options, *models.draft), *models.draft, pool);
 }
 
 }  // namespace tokenmill

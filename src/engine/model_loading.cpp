@@ -22,8 +22,9 @@ class NoCache final : public KvCache {
   void release(PageId /*page*/) override {}
 };
 
-Checkpoint open_checkpoint(const EngineOptions& options, const ModelConfig& config) {
-  if (options.load_format != EngineOptions::LoadFormat::dummy) return Checkpoint(config.folder);
+Checkpoint choose_checkpoint(const EngineOptions& options, const ModelConfig& config) {
+  check_quantization(options.quantization, config);
+  if (options.load_format != EngineOptions::LoadFormat::dummy) return open_checkpoint(config);
   log::warning("--load-format dummy: the weights are random, and the output means nothing");
   return dummy_checkpoint(config, options.seed.value_or(0));
 }
@@ -52,30 +53,20 @@ CpuBackendOptions choose_backend(const EngineOptions& options, const ModelConfig
           .weight_cache = choose_weight_cache(options, config, checkpoint)};
 }
 
-size_t least_packed_bytes(const Checkpoint& checkpoint, const Precision& precision) {
-  size_t bits = 0;
-  for (const FloatType stored : {FloatType::f32, FloatType::f16, FloatType::bf16}) {
-    size_t each = 8 * size_of(precision.narrow_to.value_or(stored));
-    if (precision.quantization) each = precision.quantization == WeightFormat::int8 ? 8 : 6;
-    bits += checkpoint.count_values(stored) * each;
-  }
-  return bits / 8;
-}
-
-// Finding this out by loading would get the process killed, with no message. The files may hold
-// tensors that go unused and the config may misstate their type, so both must say so.
+// Finding this out by loading would get the process killed, with no message.
 void check_weights_fit(const EngineOptions& options, const ModelConfig& config,
                        const Checkpoint& checkpoint, size_t memory_limit, ThreadPool& pool) {
+  // Weights at most double as they load.
+  if (!checkpoint.is_dummy() && checkpoint.file_bytes() <= memory_limit / 2) return;
   const Precision precision = choose_precision(options);
-  size_t bytes = checkpoint.is_dummy() ? SIZE_MAX : least_packed_bytes(checkpoint, precision);
-  if (bytes <= memory_limit) return;
   const auto counter = make_cpu_backend(pool, {.isa = options.isa, .measure_only = true});
   const LoadOptions least{precision.quantization, precision.narrow_to, kLeastLimits};
-  bytes = std::min(bytes, measure_model(config, *counter, least).memory.weights);
+  const size_t bytes = measure_model(config, checkpoint, *counter, least).memory.weights;
   if (bytes <= memory_limit) return;
+  const bool can_shrink = !is_quantized(config) && precision.quantization != WeightFormat::int4;
   throw Error("the weights need over {}, but this process may use only {}: allow more memory{}",
               describe_bytes(bytes), describe_bytes(memory_limit),
-              precision.quantization == WeightFormat::mxfp6 ? "" : ", or use --quantization mxfp6");
+              can_shrink ? ", or use --quantization mxfp6 or int4" : "");
 }
 
 }  // namespace
@@ -99,22 +90,22 @@ ModelOnBackend load_onto_backend(const EngineOptions& options, const ModelConfig
                                  const LoadSettings& settings, ThreadPool& pool,
                                  std::unique_ptr<Backend> backend) {
   const Precision precision = choose_precision(options);
-  Checkpoint checkpoint = open_checkpoint(options, config);
+  Checkpoint checkpoint = choose_checkpoint(options, config);
   check_weights_fit(options, config, checkpoint, settings.memory_limit, pool);
   if (!backend) backend = make_cpu_backend(pool, choose_backend(options, config, checkpoint));
 
-  auto [model, weight_format] = load_model(
-      config, checkpoint, *backend, {precision.quantization, precision.narrow_to, settings.limits});
-  log::info("{}: {} in {}, {}", settings.role, config.architecture, name_of(weight_format),
+  LoadedModel loaded = load_model(config, checkpoint, *backend,
+                                  {precision.quantization, precision.narrow_to, settings.limits});
+  log::info("{}: {} in {}, {}", settings.role, config.architecture, loaded.format_name,
             describe_bytes(backend->memory_use().weights));
-  CacheSpec cache{model->cache_shape(), precision.kv_format.value_or(backend->native_kv_format()),
-                  settings.page_tokens};
-  return {std::move(backend), std::move(model), std::move(cache), settings.limits,
+  CacheSpec cache{loaded.model->cache_shape(),
+                  precision.kv_format.value_or(backend->native_kv_format()), settings.page_tokens};
+  return {std::move(backend), std::move(loaded.model), std::move(cache), settings.limits,
           config.task != ModelTask::generate};
 }
 
 void pack_weights(const EngineOptions& options, const ModelConfig& config, ThreadPool& pool) {
-  Checkpoint checkpoint = open_checkpoint(options, config);
+  Checkpoint checkpoint = choose_checkpoint(options, config);
   if (checkpoint.is_dummy()) throw Error("random weights are never kept: drop --load-format dummy");
   CpuBackendOptions backend_options = choose_backend(options, config, checkpoint);
   if (!backend_options.weight_cache) {

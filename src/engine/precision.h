@@ -7,6 +7,8 @@
 
 namespace tokenmill {
 
+struct ModelConfig;
+
 // What --dtype, --quantization and --kv-cache-dtype ask for. An unset value leaves the choice to
 // the checkpoint or the back end.
 struct Precision {
@@ -17,5 +19,15 @@ struct Precision {
 };
 
 Precision choose_precision(const EngineOptions& options);
+
+// Whether the model's files hold quantized weights.
+bool is_quantized(const ModelConfig& model);
+
+// Throws Error, naming both, if --quantization contradicts the model's files.
+void check_quantization(EngineOptions::Quantization asked, const ModelConfig& model);
+
+// What a draft model takes of the target's --quantization: a format to quantize to, if it can.
+EngineOptions::Quantization inherit_quantization(EngineOptions::Quantization target,
+                                                 const ModelConfig& draft);
 
 }  // namespace tokenmill

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <memory>
+#include <span>
 
 namespace tokenmill {
 namespace {
@@ -18,22 +20,52 @@ int read_size(const Config& config, std::string_view key) {
   return size;
 }
 
-// Some of the outputs that each head has in `whole`.
-std::vector<MatrixPart> from_each_head(const MatrixSource& whole, int heads, int first, int count) {
-  const MatrixPart& matrix = whole.parts.front();
-  std::vector<MatrixPart> parts(heads);
-  for (int head = 0; head < heads; ++head) {
-    parts[head] = matrix.slice(head * (matrix.rows() / heads) + first, count);
-  }
-  return parts;
+// No parts yet. It is no longer the module as it was saved, so no adapter can update it.
+MatrixSource share_of(const MatrixSource& whole, std::string_view label) {
+  return {.format = whole.format,
+          .name = fmt::format("{}, {}", whole.name, label),
+          .requantize = whole.requantize};
 }
 
-// It is no longer the module as it was saved, so no adapter can update it.
-std::unique_ptr<Matrix> load_share(WeightLoader& loader, const MatrixSource& whole,
-                                   std::vector<MatrixPart> parts, std::string_view label) {
-  return loader.load({.parts = std::move(parts),
-                      .format = whole.format,
-                      .name = fmt::format("{}, {}", whole.name, label)});
+void add_outputs(const MatrixSource& whole, int first, int count, MatrixSource& share) {
+  share.parts.push_back(whole.parts.front().slice(first, count));
+  if (whole.bias.empty()) return;
+  const auto bias = std::span(whole.bias).subspan(first, count);
+  share.bias.insert(share.bias.end(), bias.begin(), bias.end());
+}
+
+// Some of the outputs that each head has in `whole`.
+MatrixSource from_each_head(const MatrixSource& whole, int heads, int first, int count,
+                            std::string_view label) {
+  MatrixSource share = share_of(whole, label);
+  const int per_head = whole.parts.front().rows() / heads;
+  for (int head = 0; head < heads; ++head)
+    add_outputs(whole, head * per_head + first, count, share);
+  return share;
+}
+
+// The latents never meet this matrix one by one, so they cannot be rounded for it.
+MatrixPart without_rounding(const MatrixPart& part) {
+  if (!part.input_rule().rounding) return part;
+  QuantizedMatrix matrix = *part.quantized();
+  matrix.inputs.rounding.reset();
+  return matrix;
+}
+
+// Scales run along rows, so the transpose of a quantized matrix has to be in floats.
+MatrixPart transposed(const MatrixPart& part) {
+  if (part.floats() != nullptr) return part.floats()->transposed();
+  const size_t columns = part.columns();
+  const auto values = std::make_shared<std::vector<float>>(part.rows() * columns);
+  const std::vector<float>& multipliers = part.input_rule().multipliers;
+  for (int row = 0; row < part.rows(); ++row) {
+    const std::span<float> weights = std::span(*values).subspan(row * columns, columns);
+    part.decode(row, weights);
+    for (size_t i = 0; i < multipliers.size(); ++i) weights[i] *= multipliers[i];
+  }
+  const FloatMatrix matrix{FloatType::f32, part.rows(), part.columns(),
+                           reinterpret_cast<const std::byte*>(values->data())};
+  return {matrix.transposed(), values};
 }
 
 }  // namespace
@@ -115,9 +147,8 @@ void LatentAttention::load_queries(WeightLoader& loader, const std::string& name
   const MatrixSource whole =
       loader.take({{name + (rank ? ".q_b_proj" : ".q_proj"), heads * (content + rotary)}},
                   rank.value_or(hidden_width), /*biased=*/false);
-  content_queries_ = load_share(loader, whole, from_each_head(whole, heads, 0, content), "content");
-  rotary_queries_ =
-      load_share(loader, whole, from_each_head(whole, heads, content, rotary), "rotary");
+  content_queries_ = loader.load(from_each_head(whole, heads, 0, content, "content"));
+  rotary_queries_ = loader.load(from_each_head(whole, heads, content, rotary, "rotary"));
 }
 
 // A head's key is K * latent, so its product with a query is (K transposed * query) . latent.
@@ -130,15 +161,20 @@ void LatentAttention::load_keys_and_values(WeightLoader& loader, const std::stri
 
   const int heads = shape_.heads;
   const int content = shape_.content_width;
-  const MatrixSource whole = loader.take(
-      {{name + ".kv_b_proj", heads * (content + shape_.value_width)}}, latent, /*biased=*/false);
-  const std::vector<MatrixPart> keys = from_each_head(whole, heads, 0, content);
-  const std::vector<MatrixPart> values = from_each_head(whole, heads, content, shape_.value_width);
+  const int per_head = content + shape_.value_width;
+  MatrixSource whole =
+      loader.take({{name + ".kv_b_proj", heads * per_head}}, latent, /*biased=*/false);
+  MatrixPart& weights = whole.parts.front();
+  weights = without_rounding(weights);
   for (int head = 0; head < heads; ++head) {
-    into_latent_.push_back(load_share(loader, whole, {keys[head].floats()->transposed()},
-                                      fmt::format("key {}", head)));
-    out_of_latent_.push_back(
-        load_share(loader, whole, {values[head]}, fmt::format("value {}", head)));
+    // A bias of the keys would add the same to all of a query's scores, which changes nothing.
+    MatrixSource keys = share_of(whole, fmt::format("key {}", head));
+    keys.parts = {transposed(weights.slice(head * per_head, content))};
+    if (weights.floats() == nullptr && !whole.requantize) keys.format = WeightFormat::f32;
+    into_latent_.push_back(loader.load(keys));
+    MatrixSource values = share_of(whole, fmt::format("value {}", head));
+    add_outputs(whole, head * per_head + content, shape_.value_width, values);
+    out_of_latent_.push_back(loader.load(values));
   }
 }
 

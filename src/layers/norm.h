@@ -22,10 +22,10 @@ struct NormShape {
 class NormLayer {
  public:
   NormLayer() = default;  // Changes nothing.
-  // Takes NAME.weight, and NAME.bias for a LayerNorm.
+  // Takes NAME.weight, and NAME.bias for a LayerNorm or where quantizing added one.
   NormLayer(WeightLoader& loader, const std::string& name, int width, const NormShape& shape);
 
-  Norm get() const { return {gains_.get(), epsilon_, bias_ != nullptr, bias_.get()}; }
+  Norm get() const { return {gains_.get(), epsilon_, centered_, bias_.get()}; }
   explicit operator bool() const { return gains_ != nullptr; }
   float largest_gain() const { return largest_gain_; }  // By magnitude.
 
@@ -33,6 +33,7 @@ class NormLayer {
   std::unique_ptr<Vector> gains_;
   std::unique_ptr<Vector> bias_;
   float epsilon_ = 0;
+  bool centered_ = false;
   float largest_gain_ = 0;
 };
 

@@ -1,6 +1,7 @@
 #include "layers/weight_loader.h"
 
 #include <algorithm>
+#include <set>
 
 namespace tokenmill {
 namespace {
@@ -8,17 +9,18 @@ namespace {
 // Dropping pages visits every file, which is too slow to do for each of thousands of experts.
 constexpr size_t kMostResidentBytes = size_t{16} << 20;
 
+// For the float parts. Without any, it only decides the type of adapters' updates.
 WeightFormat float_format(const std::vector<MatrixPart>& parts,
                           std::optional<FloatType> narrow_to) {
-  const auto kept_type = [&](const MatrixPart& part) {
+  std::set<FloatType> types;
+  for (const MatrixPart& part : parts) {
+    if (part.floats() == nullptr) continue;
     const FloatType type = part.floats()->type;
-    return type == FloatType::f32 ? narrow_to.value_or(type) : type;
-  };
-  const FloatType first = kept_type(parts.front());
-  const bool uniform =
-      std::ranges::all_of(parts, [&](const MatrixPart& part) { return kept_type(part) == first; });
+    types.insert(type == FloatType::f32 ? narrow_to.value_or(type) : type);
+  }
+  if (types.empty()) return WeightFormat::bf16;
   // Neither 16-bit type holds all the values of the other.
-  return uniform ? weight_format_of(first) : WeightFormat::f32;
+  return types.size() == 1 ? weight_format_of(*types.begin()) : WeightFormat::f32;
 }
 
 }  // namespace
@@ -26,17 +28,19 @@ WeightFormat float_format(const std::vector<MatrixPart>& parts,
 MatrixSource WeightLoader::take(const std::vector<Projection>& parts, int inputs, bool biased) {
   MatrixSource source;
   for (const Projection& part : parts) {
-    const std::string weight = part.name + ".weight";
-    source.parts.push_back(part.transposed
-                               ? checkpoint_.take_matrix(weight, inputs, part.outputs).transposed()
-                               : checkpoint_.take_matrix(weight, part.outputs, inputs));
+    source.parts.push_back(
+        checkpoint_.take_weights(part.name, part.outputs, inputs, part.transposed));
     source.part_names.push_back(part.name);
     source.name += source.name.empty() ? part.name : " + " + part.name;
-    if (!biased) continue;
-    const std::vector<float> bias = checkpoint_.take_vector(part.name + ".bias", part.outputs);
+    const std::vector<float> bias = biased || has_added_bias(part.name)
+                                        ? checkpoint_.take_vector(part.name + ".bias", part.outputs)
+                                        : std::vector<float>(part.outputs);
     source.bias.insert(source.bias.end(), bias.begin(), bias.end());
   }
+  const auto is_zero = [](float value) { return value == 0; };
+  if (!biased && std::ranges::all_of(source.bias, is_zero)) source.bias.clear();
   source.format = quantization_.value_or(float_format(source.parts, narrow_to_));
+  source.requantize = quantization_.has_value();
   return source;
 }
 
@@ -44,7 +48,7 @@ std::unique_ptr<Matrix> WeightLoader::load(const MatrixSource& source) {
   std::unique_ptr<Matrix> matrix = backend_.load_matrix(source);
   for (const MatrixPart& part : source.parts) {
     const size_t weights = static_cast<size_t>(part.rows()) * part.columns();
-    weights_by_format_[source.format] += weights;
+    weights_by_format_[source.format] += part.floats() != nullptr ? weights : 0;
     resident_bytes_ += part.bytes();
   }
   if (resident_bytes_ > kMostResidentBytes) {
@@ -64,7 +68,8 @@ std::unique_ptr<Matrix> WeightLoader::load(const MatrixSource& source) {
 std::unique_ptr<Matrix> WeightLoader::load_vocabulary(const std::string& name, int vocab_size,
                                                       int width) {
   MatrixSource source = take({{name, vocab_size}}, width, /*biased=*/false);
-  if (source.format == WeightFormat::mxfp6) source.format = WeightFormat::int8;
+  if (quantization_) source.format = WeightFormat::int8;
+  source.requantize = false;
   return load(source);
 }
 
@@ -75,6 +80,7 @@ std::unique_ptr<Matrix> WeightLoader::load_table(const std::string& name, int ro
 MatrixSource WeightLoader::unrounded(MatrixSource source) {
   source.format = float_format(source.parts, std::nullopt);
   source.float_inputs = true;
+  source.requantize = false;
   return source;
 }
 

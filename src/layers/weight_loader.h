@@ -46,11 +46,16 @@ class WeightLoader {
     return std::exchange(quantization_, quantization);
   }
 
+  // Quantizing can give a bias to a norm or a projection that had none.
+  bool has_added_bias(const std::string& module) const {
+    return checkpoint_.format() != nullptr && checkpoint_.contains(module + ".bias");
+  }
+
   // Stacks projections of one input into one matrix, which load() completes.
   MatrixSource take(const std::vector<Projection>& parts, int inputs, bool biased);
   std::unique_ptr<Matrix> load(const MatrixSource& source);
 
-  // An embedding or an output head. It keeps at least 8 bits: 6 would double the model's error.
+  // An embedding or an output head. It is never cut below 8 bits: 6 would double the model's error.
   std::unique_ptr<Matrix> load_vocabulary(const std::string& name, int vocab_size, int width);
 
   // A small table, such as of positions or token types, in the type that it was saved in.
@@ -62,7 +67,7 @@ class WeightLoader {
   // The projections that take() and load() have seen so far, in order: what adapters can update.
   std::vector<LinearModule>& modules() { return modules_; }
 
-  // The quantization, or else the format that holds the most weights. Load a matrix first.
+  // The quantization, or else the format that holds the most float weights. Load a matrix first.
   WeightFormat main_format() const;
 
  private:

@@ -7,11 +7,16 @@
 namespace tokenmill {
 
 Footprint measure_model(const ModelConfig& config, Backend& backend, const LoadOptions& options) {
-  Checkpoint checkpoint = dummy_checkpoint(config, 0);
+  return measure_model(config, dummy_checkpoint(config, 0), backend, options);
+}
+
+Footprint measure_model(const ModelConfig& config, Checkpoint checkpoint, Backend& backend,
+                        const LoadOptions& options) {
   const LoadedModel loaded = load_model(config, checkpoint, backend, options);
   return {.parameters = checkpoint.values_taken(),
           .active_parameters = checkpoint.values_taken() - config.idle_parameters,
           .weight_format = loaded.weight_format,
+          .format_name = loaded.format_name,
           .memory = backend.memory_use(),
           .cache_shape = loaded.model->cache_shape()};
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "base/json.h"
 #include "checkpoint/checkpoint.h"
 #include "layers/weight_loader.h"
@@ -49,13 +50,21 @@ Match match_family(const Config& config) {
   return match_model_type(config, *model_type);
 }
 
-void refuse_quantized(const Config& config) {
-  const std::optional<Config> quantization = config.section("quantization_config");
-  if (!quantization) return;
-  config.reject("quantization_config",
-                fmt::format("({}) is not supported; use the unquantized model, with "
-                            "--quantization int8 or mxfp6 to shrink it at load",
-                            quantization->find<std::string>("quant_method").value_or("no method")));
+std::shared_ptr<const SavedFormat> saved_format_of(const std::filesystem::path& folder,
+                                                   const Config& config, const ModelUse& use) {
+  try {
+    std::optional<SavedFormat> format = detect_saved_format(folder, config);
+    return format ? std::make_shared<const SavedFormat>(std::move(*format)) : nullptr;
+  } catch (const Error&) {
+    if (use.reads_weights) throw;
+    return nullptr;
+  }
+}
+
+std::string format_name(const SavedFormat* saved, WeightFormat main, bool is_requantized) {
+  if (saved == nullptr) return std::string(name_of(main));
+  if (!is_requantized) return saved->description();
+  return fmt::format("{}, from {}", name_of(main), saved->description());
 }
 
 std::optional<FloatType> declared_type(const Config& config) {
@@ -76,21 +85,26 @@ ModelConfig read_model_config(const std::filesystem::path& folder, std::string_v
   apply_overrides(*json, overrides);
   const Config config(json, (folder / "config.json").string());
   const Match match = match_family(config);
-  if (use.reads_weights) refuse_quantized(config);
+  const auto saved_format = saved_format_of(folder, config, use);
   const Config processor(
       std::make_shared<const Json>(parse_overrides(use.processor_overrides, kProcessorFlag)),
       std::string(kProcessorFlag));
   auto blueprint = std::make_shared<const Blueprint>(match.family->describe(
       {folder, config, match.architecture, use.task, processor, use.pooling_type}));
-  return {blueprint->outline, folder, match.architecture, declared_type(config), json, blueprint};
+  return {blueprint->outline, folder,      match.architecture, declared_type(config), json,
+          blueprint,          saved_format};
+}
+
+Checkpoint open_checkpoint(const ModelConfig& config) {
+  return Checkpoint(config.folder, config.saved_format);
 }
 
 Checkpoint dummy_checkpoint(const ModelConfig& config, uint64_t seed) {
-  return {config.stored_type.value_or(FloatType::bf16), seed};
+  return {config.stored_type.value_or(FloatType::bf16), seed, config.saved_format};
 }
 
 LoadedModel load_model(const ModelConfig& config, Backend& backend, const LoadOptions& options) {
-  Checkpoint checkpoint(config.folder);
+  Checkpoint checkpoint = open_checkpoint(config);
   return load_model(config, checkpoint, backend, options);
 }
 
@@ -100,7 +114,9 @@ LoadedModel load_model(const ModelConfig& config, Checkpoint& checkpoint, Backen
   std::unique_ptr<Model> model = config.blueprint->load(loader, options.limits);
   checkpoint.check_all_taken();
   backend.finish_loading();
-  return {std::move(model), loader.main_format()};
+  const WeightFormat format = loader.main_format();
+  return {std::move(model), format,
+          format_name(checkpoint.format(), format, options.quantization.has_value())};
 }
 
 }  // namespace tokenmill

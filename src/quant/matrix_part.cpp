@@ -22,7 +22,7 @@ size_t MatrixPart::bytes() const {
 
 MatrixPart MatrixPart::slice(int first_row, int count) const {
   if (quantized_) return quantized_->slice(first_row, count);
-  return floats_.slice(first_row, count);
+  return {floats_.slice(first_row, count), owner_};
 }
 
 void MatrixPart::decode(int row, std::span<float> to) const {

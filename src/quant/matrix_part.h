@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <span>
+#include <utility>
 
 #include "quant/float_types.h"
 #include "quant/quantized_matrix.h"
@@ -13,7 +14,8 @@ class MatrixPart {
  public:
   MatrixPart() = default;
   // NOLINTBEGIN(google-explicit-constructor): either kind of matrix is a part.
-  MatrixPart(const FloatMatrix& matrix) : floats_(matrix) {}
+  MatrixPart(const FloatMatrix& matrix, std::shared_ptr<const void> owner = {})
+      : floats_(matrix), owner_(std::move(owner)) {}
   // Throws Error unless the matrix is valid.
   MatrixPart(QuantizedMatrix matrix);
   // NOLINTEND(google-explicit-constructor)
@@ -35,6 +37,7 @@ class MatrixPart {
 
  private:
   FloatMatrix floats_;
+  std::shared_ptr<const void> owner_;  // Of the floats, if they are not in a file.
   std::shared_ptr<const QuantizedMatrix> quantized_;
 };
 

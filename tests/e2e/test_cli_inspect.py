@@ -59,10 +59,10 @@ def test_weights_of_no_declared_type_count_as_float32(copy_model):
 
 
 def test_the_report_is_readable():
-    fp8 = ("--hf-overrides", '{"quantization_config": {"quant_method": "fp8"}}')
-    report = run_tokenmill("inspect", PUBLISHED / "DeepSeek-V3", *fp8).stdout
+    hqq = ("--hf-overrides", '{"quantization_config": {"quant_method": "hqq"}}')
+    report = run_tokenmill("inspect", PUBLISHED / "DeepSeek-V3", *hqq).stdout
     for row in [
-        r"Supported +the architecture, but not these weights: .*fp8.*",
+        r"Supported +the architecture, but not these weights: .*hqq.*",
         r"Parameters +671,026,419,200",
         r"Active +37,[\d,]+ for a token, with 8 of 256 experts",
         r" +[\d.]+ GiB with --quantization mxfp6",

@@ -39,7 +39,7 @@ TEST(ModelConfig, RefusesByNameWhatItCannotRun) {
       {R"({"architectures": ["MambaForCausalLM"]})", "MambaForCausalLM is not supported"},
       {R"({"architectures": null, "model_type": "t5"})", "model_type t5 is not supported"},
       {R"({"architectures": [], "model_type": null})", "architectures is missing"},
-      {R"({"quantization_config": {"quant_method": "awq"}})", "(awq) is not supported"},
+      {R"({"quantization_config": {"quant_method": "hqq"}})", R"(not "hqq")"},
       {R"({"hidden_act": "mish"})", R"(not "mish")"},
       {R"({"rope_scaling": {"type": "spiral"}})", R"(rope_scaling.type "spiral" is not supported)"},
       {R"({"rope_parameters": {"rope_type": "dynamic"}})", R"("dynamic" is not supported)"},
@@ -82,11 +82,11 @@ TEST(ModelConfig, RefusesByNameTheVariantsOfAFamilyThatItCannotRun) {
   }
 }
 
-TEST(ModelConfig, MindsQuantizedWeightsOnlyIfTheyAreToBeRead) {
-  const char* fp8 = R"({"quantization_config": {"quant_method": "fp8"}})";
+TEST(ModelConfig, MindsAnUnknownFormatOnlyIfTheWeightsAreToBeRead) {
+  const char* hqq = R"({"quantization_config": {"quant_method": "hqq"}})";
   const auto folder = fixture_folder("tiny-deepseek-v3");
-  EXPECT_THAT(error_of([&] { read_model_config(folder, fp8); }), HasSubstr("(fp8)"));
-  EXPECT_EQ(read_model_config(folder, fp8, {.reads_weights = false}).experts, 12);
+  EXPECT_THAT(error_of([&] { read_model_config(folder, hqq); }), HasSubstr("hqq"));
+  EXPECT_EQ(read_model_config(folder, hqq, {.reads_weights = false}).experts, 12);
 }
 
 TEST(ModelConfig, CompletesTheFewKeysOfAPublishedGemma3) {

@@ -1,0 +1,58 @@
+#include "checkpoint/quantized/saved_format.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <string_view>
+
+#include "checkpoint/quantized/readers.h"
+
+namespace tokenmill {
+namespace {
+
+using quantized::ModelSettings;
+
+struct Reader {
+  std::string_view method;
+  std::optional<SavedFormat> (*detect)(const ModelSettings&);
+};
+
+// The first that knows a model reads it.
+const std::vector<Reader>& readers() {
+  static const std::vector<Reader> rows = {};
+  return rows;
+}
+
+std::optional<Config> quantization_section(const Config& config) {
+  // The second is what compressed-tensors wrote at first.
+  for (const char* key : {"quantization_config", "compression_config"}) {
+    if (std::optional<Config> section = config.section(key)) return section;
+  }
+  const std::optional<Config> text = config.section("text_config");
+  return text ? quantization_section(*text) : std::nullopt;
+}
+
+}  // namespace
+
+std::optional<SavedFormat> detect_saved_format(const std::filesystem::path& folder,
+                                               const Config& config) {
+  ModelSettings model{folder, quantization_section(config)};
+  if (model.quantization) {
+    model.method = model.quantization->find<std::string>("quant_method").value_or("");
+    for (char& c : model.method) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  }
+  std::vector<std::string_view> known;
+  for (const Reader& reader : readers()) {
+    if (std::optional<SavedFormat> format = reader.detect(model)) {
+      format->method = reader.method;
+      return format;
+    }
+    known.push_back(reader.method);
+  }
+  if (!model.quantization) return std::nullopt;
+  model.quantization->reject_value("quant_method",
+                                   fmt::format("one of {}", fmt::join(known, ", ")));
+}
+
+}  // namespace tokenmill
