@@ -42,6 +42,7 @@ class Prompter {
 
   const Tokenizer& tokenizer() const { return tokenizer_; }
   const std::filesystem::path& tokenizer_folder() const { return folder_; }
+  bool has_chat_template() const { return chat_template_.has_value(); }
 
   // Null if the server is not to look for them.
   const ToolFormat* tool_format() const { return tool_format_; }
