@@ -4,21 +4,19 @@
 #include <cctype>
 #include <cmath>
 #include <memory>
-#include <regex>
 #include <string_view>
 #include <utility>
 
 #include "base/error.h"
 #include "base/json.h"
 #include "checkpoint/config.h"
+#include "checkpoint/name_pattern.h"
 #include "checkpoint/weight_files.h"
 
 namespace tokenmill {
 namespace {
 
 constexpr int kDefaultRankAndAlpha = 8;
-// The regex compiler recurses along a pattern.
-constexpr size_t kLongestPattern = 512;
 
 // Keys that change what an adapter computes, with what they switch on.
 constexpr std::pair<const char*, const char*> kUnsupported[] = {
@@ -60,7 +58,7 @@ void refuse_unsupported(const Json& json, const Config& config) {
 }
 
 // As in PEFT, a pattern must match the whole of a module's name, or all that follows a dot.
-std::function<bool(const std::string&)> matcher_for(const std::string& pattern) {
+std::optional<NamePattern> matcher_for(const std::string& pattern) {
   const auto is_plain = [](unsigned char c) {
     return std::isalnum(c) != 0 || c == '_' || c == '.';
   };
@@ -70,10 +68,7 @@ std::function<bool(const std::string&)> matcher_for(const std::string& pattern) 
       return ("." + name).ends_with(ending);
     };
   }
-  if (pattern.size() > kLongestPattern) throw std::regex_error(std::regex_constants::error_space);
-  const std::regex regex("(.*\\.)?(" + pattern + ")",
-                         std::regex::ECMAScript | std::regex_constants::__polynomial);
-  return [regex](const std::string& name) { return std::regex_match(name, regex); };
+  return compile_pattern("(.*\\.)?(" + pattern + ")$");
 }
 
 // T is the type that the values must have.
@@ -84,12 +79,9 @@ std::vector<PeftConfig::Override> read_overrides(const Json& json, const Config&
   const std::optional<Config> section = config.section(key);
   if (!section) return overrides;
   for (const auto& entry : json.at(key).items()) {
-    try {
-      overrides.push_back(
-          {matcher_for(entry.key()), static_cast<double>(section->positive<T>(entry.key()))});
-    } catch (const std::regex_error&) {
-      section->reject(entry.key(), "is not a regular expression that we can read");
-    }
+    const std::optional<NamePattern> matches = matcher_for(entry.key());
+    if (!matches) section->reject(entry.key(), "is not a regular expression that we can read");
+    overrides.push_back({*matches, static_cast<double>(section->positive<T>(entry.key()))});
   }
   return overrides;
 }

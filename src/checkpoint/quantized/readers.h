@@ -16,4 +16,10 @@ struct ModelSettings {
   std::string method;                  // Its quant_method in lower case, or empty.
 };
 
+std::optional<SavedFormat> detect_awq(const ModelSettings& model);
+std::optional<SavedFormat> detect_compressed_tensors(const ModelSettings& model);
+std::optional<SavedFormat> detect_fp8(const ModelSettings& model);
+std::optional<SavedFormat> detect_gptq(const ModelSettings& model);
+std::optional<SavedFormat> detect_mxfp4(const ModelSettings& model);
+
 }  // namespace tokenmill::quantized

@@ -20,7 +20,13 @@ struct Reader {
 
 // The first that knows a model reads it.
 const std::vector<Reader>& readers() {
-  static const std::vector<Reader> rows = {};
+  static const std::vector<Reader> rows = {
+      {"awq", quantized::detect_awq},
+      {"compressed-tensors", quantized::detect_compressed_tensors},
+      {"fp8", quantized::detect_fp8},
+      {"gptq", quantized::detect_gptq},
+      {"mxfp4", quantized::detect_mxfp4},
+  };
   return rows;
 }
 

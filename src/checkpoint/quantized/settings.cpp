@@ -1,0 +1,60 @@
+#include "checkpoint/quantized/settings.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "base/json.h"
+#include "checkpoint/weight_files.h"
+
+namespace tokenmill::quantized {
+
+std::optional<Config> read_settings_file(const std::filesystem::path& path) {
+  if (!is_listed(path)) return std::nullopt;
+  return Config(std::make_shared<const Json>(read_json_file(path)), path.string());
+}
+
+std::string read_choice(const Config& settings, std::string_view key,
+                        std::initializer_list<std::string_view> allowed) {
+  std::string word = settings.find<std::string>(key).value_or(std::string(*allowed.begin()));
+  for (char& c : word) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  if (std::ranges::find(allowed, word) != allowed.end()) return word;
+  settings.reject_value(key, fmt::format("{}", fmt::join(allowed, " or ")));
+}
+
+int read_group_size(const Config& settings, std::string_view key, int fallback) {
+  const int size = settings.find<int>(key).value_or(fallback);
+  if (size < -1 || (size > 0 && size % 16 != 0)) {
+    settings.reject_value(key, "-1 or a multiple of 16");
+  }
+  return std::max(size, 0);
+}
+
+std::string describe_groups(int group_size) {
+  return group_size > 0 ? fmt::format("groups of {}", group_size) : "per channel";
+}
+
+NamePattern read_pattern(const Config& settings, std::string_view key, const std::string& pattern) {
+  if (std::optional<NamePattern> compiled = compile_pattern(pattern)) return std::move(*compiled);
+  settings.reject(key, fmt::format("has the pattern '{:.80}', which we cannot read", pattern));
+}
+
+NamePattern read_name_parts(const Config& settings, std::initializer_list<std::string_view> keys) {
+  std::vector<std::string> parts;
+  for (const std::string_view key : keys) {
+    const auto listed = settings.find<std::vector<std::string>>(key);
+    if (listed) parts.insert(parts.end(), listed->begin(), listed->end());
+  }
+  return [parts](const std::string& name) {
+    // Dots keep "mlp.gate" from matching "mlp.gate_proj".
+    return std::ranges::any_of(parts, [dotted = "." + name + "."](const std::string& part) {
+      return dotted.find("." + part + ".") != std::string::npos;
+    });
+  };
+}
+
+}  // namespace tokenmill::quantized
