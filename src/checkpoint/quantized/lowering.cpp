@@ -16,6 +16,9 @@ namespace tokenmill::quantized {
 namespace {
 
 constexpr uint64_t kLongestAxis = 1 << 24;
+constexpr std::array kCacheScales = {
+    ".q_scale",      ".k_scale",      ".v_scale",      ".kv_scale",     ".prob_scale",
+    ".q_zero_point", ".k_zero_point", ".v_zero_point", ".output_scale", ".output_zero_point"};
 
 [[noreturn]] void throw_bad_shape(const StoredTensor& tensor, std::string_view expected) {
   throw Error("{} has shape [{}], but should have {}", tensor.where(),
@@ -57,11 +60,8 @@ StoredTensor take(TensorMap& tensors, const std::string& name, const StoredTenso
 }
 
 void discard_cache_scales(TensorMap& tensors) {
-  static constexpr std::array kSuffixes = {
-      ".q_scale",      ".k_scale",      ".v_scale",      ".kv_scale",     ".prob_scale",
-      ".q_zero_point", ".k_zero_point", ".v_zero_point", ".output_scale", ".output_zero_point"};
   std::erase_if(tensors, [](const auto& entry) {
-    return std::ranges::any_of(kSuffixes, [&](auto end) { return entry.first.ends_with(end); });
+    return std::ranges::any_of(kCacheScales, [&](auto end) { return entry.first.ends_with(end); });
   });
 }
 
