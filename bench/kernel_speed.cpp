@@ -1,5 +1,6 @@
 // Prints each kernel's share of this machine's memory and arithmetic ceilings.
 
+#include <climits>
 #include <random>
 
 #include "ceilings.h"
@@ -14,6 +15,8 @@ constexpr int kMaxRows = 512;
 constexpr int kRuns = 5;
 // Weights and pages are cycled through this much memory, so that no cache holds them.
 constexpr size_t kColdBytes = size_t{400} << 20;
+// Outputs and inputs, from SmolLM2-135M and SmolLM2-1.7B.
+constexpr std::array<std::pair<int, int>, 3> kLinearShapes = {{{3072, 576}, {6144, 2048}, {2048, 8192}}};
 
 class RandomMatrix {
  public:
@@ -33,6 +36,29 @@ class RandomMatrix {
   int columns_;
   std::vector<float> values_;
 };
+
+// What a checkpoint may hold, besides the formats that floats are loaded in. Q8_0 runs as int8.
+const std::map<std::string, QuantScheme> kStoredSchemes = [] {
+  using enum ScaleType;
+  using enum GroupOffset;
+  return std::map<std::string, QuantScheme>{
+      {"Q4_0", {.bits = 4, .zero = 8, .scale_type = f16}},
+      {"Q5_0", {.bits = 5, .zero = 16, .scale_type = f16}},
+      {"Q4_K", {.bits = 4, .super_group = 256, .scale_type = f16, .offset = minimum}},
+      {"Q5_K", {.bits = 5, .super_group = 256, .scale_type = f16, .offset = minimum}},
+      {"Q6_K", {.bits = 6, .zero = 32, .group = 16, .super_group = 256, .scale_type = f16}},
+      {"IQ4_NL", {.codes = CodeType::iq4_nl, .bits = 4, .scale_type = f16}},
+      {"mxfp4", {.codes = CodeType::e2m1, .bits = 4, .scale_type = e8m0}},
+      {"W4A16", {.bits = 4, .group = 128, .scale_type = f16, .offset = zero_point}},
+      {"W8A8", {.zero = 128, .group = INT_MAX}},
+      {"fp8", {.codes = CodeType::e4m3, .group = 128}}};
+}();
+
+// No kernel's speed depends on the codes.
+MatrixSource stored_source(const QuantScheme& scheme, int rows, int columns) {
+  const auto read_row = [](int, QuantizedRow& to) { std::ranges::fill(to.scales, 1); };
+  return {.parts = {QuantizedMatrix{scheme, rows, columns, "weights", read_row}}};
+}
 
 struct Bench {
   ThreadPool& pool;
@@ -54,13 +80,14 @@ struct Bench {
   }
 };
 
-void time_linear(const Bench& bench, WeightFormat format, int outputs, int inputs,
-                 const std::vector<int>& row_counts) {
+void time_linear(const Bench& bench, std::string_view name, const MatrixSource& weights,
+                 double peak, const std::vector<int>& row_counts) {
+  const int outputs = weights.parts[0].rows();
+  const int inputs = weights.parts[0].columns();
   const auto backend = make_cpu_backend(bench.pool, {bench.isa});
-  const RandomMatrix weights(outputs, inputs);
   std::vector<std::unique_ptr<Matrix>> copies;
   while (backend->memory_use().weights < kColdBytes) {
-    copies.push_back(backend->load_matrix(weights.source(format)));
+    copies.push_back(backend->load_matrix(weights));
   }
   const double bytes_each = 1.0 * backend->memory_use().weights / copies.size();
   const auto table = backend->load_matrix(RandomMatrix(256, inputs).source());
@@ -77,9 +104,8 @@ void time_linear(const Bench& bench, WeightFormat format, int outputs, int input
         backend->linear(*in, {}, *copies[next++ % copies.size()], Write::replace, *out);
       }
     });
-    bench.report(fmt::format("linear {} {}x{}, {} rows", name_of(format), outputs, inputs, rows),
-                 seconds / products, bytes_each, 2.0 * rows * outputs * inputs,
-                 bench.peak_of(format));
+    bench.report(fmt::format("linear {} {}x{}, {} rows", name, outputs, inputs, rows),
+                 seconds / products, bytes_each, 2.0 * rows * outputs * inputs, peak);
   }
 }
 
@@ -186,26 +212,36 @@ int run(int argc, char** argv) {
   CLI::App app("Times the CPU kernels against this machine's ceilings");
   MachineOptions machine(app);
   std::vector weight_formats = {WeightFormat::bf16, WeightFormat::int8, WeightFormat::mxfp6};
+  std::vector<std::string> schemes;
   std::vector kv_formats = {KvFormat::f16, KvFormat::bf16, KvFormat::mxint8};
   std::vector row_counts = {1, 4, 16, 64, kMaxRows};
   std::vector<std::string> models = {"SmolLM2-135M", "SmolLM2-1.7B"};
   std::string only;
-  app.add_option("--weights", weight_formats)
+  const auto* weights_option = app.add_option("--weights", weight_formats)
       ->transform(CLI::CheckedTransformer(by_name(kWeightFormats)));
+  app.add_option("--stored", schemes)->check(CLI::IsMember(kStoredSchemes));
   app.add_option("--kv", kv_formats)->transform(CLI::CheckedTransformer(by_name(kKvFormats)));
   app.add_option("--attention-of", models)->check(CLI::IsMember(kAttentionShapes));
   app.add_option("--rows", row_counts)->check(CLI::Range(1, kMaxRows));
   app.add_option("--only", only)->check(CLI::IsMember({"linear", "attention"}));
   CLI11_PARSE(app, argc, argv);
   if (only == "linear") kv_formats.clear();
-  if (only == "attention") weight_formats.clear();
+  if (only == "attention" || (!schemes.empty() && weights_option->empty())) weight_formats.clear();
 
   ThreadPool pool(machine.threads);
   const Bench bench{pool, machine.isa, measure_ceilings(pool, machine.isa)};
-  // The shapes are those of SmolLM2-135M and SmolLM2-1.7B.
   for (const WeightFormat format : weight_formats) {
-    for (const auto& [outputs, inputs] : {std::pair{3072, 576}, {6144, 2048}, {2048, 8192}}) {
-      time_linear(bench, format, outputs, inputs, row_counts);
+    for (const auto& [outputs, inputs] : kLinearShapes) {
+      time_linear(bench, name_of(format), RandomMatrix(outputs, inputs).source(format),
+                  bench.peak_of(format), row_counts);
+    }
+  }
+  for (const std::string& name : schemes) {
+    const QuantScheme& scheme = kStoredSchemes.at(name);
+    const bool is_float = scheme.codes == CodeType::e4m3;
+    for (const auto& [outputs, inputs] : kLinearShapes) {
+      time_linear(bench, name, stored_source(scheme, outputs, inputs),
+                  bench.peak_of(is_float ? WeightFormat::f32 : WeightFormat::int8), row_counts);
     }
   }
   for (const KvFormat format : kv_formats) {

@@ -33,7 +33,7 @@ std::map<std::string, Format> by_name(const std::vector<Format>& formats) {
 }
 
 inline const std::vector kWeightFormats = {WeightFormat::f32, WeightFormat::f16, WeightFormat::bf16,
-                                           WeightFormat::int8, WeightFormat::mxfp6};
+                                           WeightFormat::int8, WeightFormat::mxfp6, WeightFormat::int4};
 inline const std::vector kKvFormats = {KvFormat::f32, KvFormat::f16, KvFormat::bf16,
                                        KvFormat::mxint8};
 

@@ -1,5 +1,6 @@
 #include "backend/sources.h"
 
+#include <algorithm>
 #include <iterator>
 
 #include "base/error.h"
@@ -15,6 +16,12 @@ int MatrixSource::stacked_outputs() const {
   check(bias.empty() || std::ssize(bias) == outputs, "one bias for each output");
   check(!gated || outputs % 2 == 0, "a partner for each gate");
   return outputs;
+}
+
+WeightFormat update_format(const MatrixSource& base) {
+  const auto is_float = [&](const MatrixPart& part) { return base.requantize || part.floats() != nullptr; };
+  const bool is_f32 = base.format == WeightFormat::f32 && std::ranges::all_of(base.parts, is_float);
+  return is_f32 ? WeightFormat::f32 : WeightFormat::bf16;
 }
 
 }  // namespace tokenmill

@@ -42,9 +42,7 @@ struct LowRankUpdate {
 };
 
 // Float32 matrices take their updates as they are, and the others in bfloat16.
-constexpr WeightFormat update_format(WeightFormat base) {
-  return base == WeightFormat::f32 ? base : WeightFormat::bf16;
-}
+WeightFormat update_format(const MatrixSource& base);
 
 // down(up(x))
 struct Expert {

@@ -50,6 +50,8 @@ QuantizedRow::QuantizedRow(const QuantScheme& scheme, int columns)
   sub_minimums.resize(sub_scales.size());
 }
 
+bool QuantizedRow::has_finite_scales() const { return all_finite(scales) && all_finite(minimums); }
+
 void QuantizedMatrix::validate() const {
   if (scheme.group <= 0 || (scheme.group < columns && scheme.group % kGroupMultiple != 0)) {
     throw Error("{} has groups of {} weights, but only multiples of {} are supported", name,
@@ -77,7 +79,7 @@ void QuantizedMatrix::validate() const {
 
 void QuantizedMatrix::read(int row, QuantizedRow& to) const {
   read_row(row, to);
-  if (!all_finite(to.scales) || !all_finite(to.minimums)) {
+  if (!to.has_finite_scales()) {
     throw Error("{} has a scale that is NaN or infinite", name);
   }
   if (scheme.codes != CodeType::e4m3) return;
@@ -110,6 +112,15 @@ QuantizedMatrix QuantizedMatrix::slice(int first_row, int count) const {
   return part;
 }
 
+void decode_codes(const QuantScheme& scheme, GroupLine line, std::span<const uint8_t> codes,
+                  float* to) {
+  if (scheme.codes == CodeType::integer) {
+    for (const uint8_t code : codes) *to++ = line.scale * (code - line.zero) + line.minimum;
+  } else {
+    for (const uint8_t code : codes) *to++ = line.scale * scheme.value_of(code);
+  }
+}
+
 void decode_row(const QuantScheme& scheme, const QuantizedRow& row,
                 std::span<const int32_t> column_groups, std::span<float> to) {
   check(to.size() == row.codes.size(), "room for one row");
@@ -118,14 +129,11 @@ void decode_row(const QuantScheme& scheme, const QuantizedRow& row,
     const auto times = [&](const std::vector<float>& tops, const std::vector<int8_t>& subs) {
       return subs.empty() ? tops[top] : tops[top] * subs[group];
     };
-    const float scale = times(row.scales, row.sub_scales);
-    const float minimum = row.minimums.empty() ? 0 : times(row.minimums, row.sub_minimums);
-    const float zero = row.zero_points.empty() ? scheme.zero : row.zero_points[group];
-    if (scheme.codes == CodeType::integer) {
-      for (size_t i = first; i < end; ++i) to[i] = scale * (row.codes[i] - zero) + minimum;
-    } else {
-      for (size_t i = first; i < end; ++i) to[i] = scale * scheme.value_of(row.codes[i]);
-    }
+    const GroupLine line = {
+        .scale = times(row.scales, row.sub_scales),
+        .zero = row.zero_points.empty() ? scheme.zero : row.zero_points[group],
+        .minimum = row.minimums.empty() ? 0 : times(row.minimums, row.sub_minimums)};
+    decode_codes(scheme, line, std::span(row.codes).subspan(first, end - first), &to[first]);
   };
   if (!column_groups.empty()) {
     for (size_t i = 0; i < to.size(); ++i) decode_run(column_groups[i], i, i + 1);

@@ -15,6 +15,8 @@ namespace tokenmill {
 struct QuantizedRow {
   QuantizedRow(const QuantScheme& scheme, int columns);
 
+  bool has_finite_scales() const;
+
   std::vector<uint8_t> codes;        // For each column, in the matrix's own order.
   std::vector<float> scales;         // For each group, or for each super group if there are any.
   std::vector<float> minimums;       // Like `scales`.
@@ -63,6 +65,16 @@ struct QuantizedMatrix {
 
   QuantizedMatrix slice(int first_row, int count) const;
 };
+
+// weight = scale * (value(code) - zero) + minimum
+struct GroupLine {
+  float scale;
+  int zero;
+  float minimum;
+};
+
+void decode_codes(const QuantScheme& scheme, GroupLine line, std::span<const uint8_t> codes,
+                  float* to);
 
 // The weights of a row whose groups are given as in QuantizedMatrix.
 void decode_row(const QuantScheme& scheme, const QuantizedRow& row,

@@ -63,14 +63,16 @@ class CpuBackend final : public Backend {
   }
 
   std::unique_ptr<Matrix> load_matrix(const MatrixSource& source) override {
-    const MatrixLayout layout(source, *isa_.kernels);
-    used_.weights += layout.bytes();
-    workspace_.reserve(layout);
-    if (measures_only_) return std::make_unique<PackedMatrix>(layout, nullptr, source.bias);
-    const std::byte* data = weights_.find_or_pack(
-        fmt::format("{} ({})", source.name, name_of(source.format)), layout.bytes(),
-        [&](std::byte* to) { pack_matrix(source, layout, to, pool_); });
-    return std::make_unique<PackedMatrix>(layout, data, source.bias);
+    auto matrix = std::make_unique<PackedMatrix>();
+    matrix->update_format = update_format(source);
+    for (const Section& section : sections_of(source)) {
+      const MatrixLayout layout(section.source, *isa_.kernels);
+      used_.weights += layout.bytes();
+      workspace_.reserve(layout);
+      matrix->sections.emplace_back(section, layout,
+                                    measures_only_ ? nullptr : panels_of(section.source, layout));
+    }
+    return matrix;
   }
 
   std::unique_ptr<Vector> load_vector(std::span<const float> values) override {
@@ -113,39 +115,39 @@ class CpuBackend final : public Backend {
 
   void look_up(const Matrix& table, std::span<const int32_t> ids, const Write& write,
                Activations& out) override {
-    const MatrixLayout& layout = packed(table).layout();
-    check(std::ranges::all_of(ids, [&](int32_t id) { return id >= 0 && id < layout.outputs; }),
+    const PackedMatrix& rows = packed(table);
+    check(std::ranges::all_of(ids, [&](int32_t id) { return id >= 0 && id < rows.outputs(); }),
           "ids within the table");
-    const OutputRows to = output_rows(out, std::ssize(ids), layout.inputs, write);
-    const uint64_t first_key = workspace_.new_keys(layout.outputs);
+    const OutputRows to = output_rows(out, std::ssize(ids), rows.inputs(), write);
+    const uint64_t first_key = workspace_.new_keys(rows.outputs());
     pool_.parallel_for(std::ssize(ids), [&](int row, int thread) {
       ThreadScratch& own = workspace_.threads()[thread];
       float* const decoded = floats_in(own.inputs);
-      if (own.needs_inputs(first_key + ids[row])) packed(table).read_row(ids[row], decoded);
-      isa_.kernels->normalize(decoded, layout.inputs, {}, write, to.values + row * to.stride);
+      if (own.needs_inputs(first_key + ids[row])) rows.read_row(ids[row], decoded);
+      isa_.kernels->normalize(decoded, rows.inputs(), {}, write, to.values + row * to.stride);
     });
   }
 
   void linear(const Activations& in, const Norm& norm, const Matrix& matrix, const Write& write,
               Activations& out) override {
-    const MatrixLayout& layout = packed(matrix).layout();
+    const PackedMatrix& weights = packed(matrix);
     const InputRows from = input_rows(in, norm);
-    check(from.width == layout.inputs && &in != &out, "separate inputs as wide as the matrix");
-    linear_.run(packed(matrix), from, output_rows(out, from.count, layout.outputs, write));
+    check(from.width == weights.inputs() && &in != &out, "separate inputs as wide as the matrix");
+    linear_.run(weights, from, output_rows(out, from.count, weights.outputs(), write));
   }
 
   void linear_per_head(const Activations& in, std::span<const std::unique_ptr<Matrix>> matrices,
                        Activations& out) override {
     const int heads = std::ssize(matrices);
-    const MatrixLayout& layout = packed(*matrices.front()).layout();
+    const PackedMatrix& first = packed(*matrices.front());
     InputRows from = input_rows(in, Norm{});
-    check(from.width == heads * layout.inputs && &in != &out, "separate inputs for each matrix");
-    from.width = layout.inputs;
-    OutputRows to = output_rows(out, from.count, heads * layout.outputs, Write::replace);
+    check(from.width == heads * first.inputs() && &in != &out, "separate inputs for each matrix");
+    from.width = first.inputs();
+    OutputRows to = output_rows(out, from.count, heads * first.outputs(), Write::replace);
     for (const std::unique_ptr<Matrix>& matrix : matrices) {
       batch_.add(packed(*matrix), from, to);
-      from.values += layout.inputs;
-      to.values += layout.outputs;
+      from.values += first.inputs();
+      to.values += first.outputs();
     }
     batch_.run();
   }
@@ -195,6 +197,13 @@ class CpuBackend final : public Backend {
   }
 
  private:
+  const std::byte* panels_of(const MatrixSource& source, const MatrixLayout& layout) {
+    const bool is_kept = keeps_codes(source, source.parts.front());
+    return weights_.find_or_pack(
+        fmt::format("{} ({})", source.name, is_kept ? "as stored" : name_of(source.format)),
+        layout.bytes(), [&](std::byte* to) { pack_section(source, layout, to, pool_); });
+  }
+
   ThreadPool& pool_;
   InstructionSet isa_;
   bool poisons_;

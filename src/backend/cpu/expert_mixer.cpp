@@ -17,7 +17,7 @@ size_t logit_stride(const Routing& routing) {
   return round_up(routing.logit_count() + routing.scratch_count(), kFloatsPerCacheLine);
 }
 
-int inner_width(const Expert& expert) { return packed(*expert.up).layout().outputs; }
+int inner_width(const Expert& expert) { return packed(*expert.up).outputs(); }
 
 template <class T>
 void lengthen(std::vector<T>& list, size_t size) {
@@ -28,7 +28,7 @@ void lengthen(std::vector<T>& list, size_t size) {
 
 void ExpertMixer::reserve(const Mixture& mixture, int max_rows) {
   const Routing& routing = mixture.routing;
-  check(packed(*mixture.router).layout().outputs == routing.logit_count(), "a router that fits");
+  check(packed(*mixture.router).outputs() == routing.logit_count(), "a router that fits");
   const size_t rows = max_rows;
   const size_t slots = rows * routing.choice_count();
   size_t widest = 0;
@@ -40,7 +40,7 @@ void ExpertMixer::reserve(const Mixture& mixture, int max_rows) {
 
   grow(logits_, sizeof(float) * rows * logit_stride(routing));
   grow(inner_, sizeof(float) * rows * (routing.chosen * widest + shared_width));
-  grow(results_, sizeof(float) * slots * packed(*mixture.router).layout().inputs);
+  grow(results_, sizeof(float) * slots * packed(*mixture.router).inputs());
   lengthen(choices_, slots);
   lengthen(slot_of_choice_, slots);
   lengthen(row_of_slot_, slots);
@@ -57,7 +57,7 @@ void ExpertMixer::poison() const {
 
 void ExpertMixer::run(const Mixture& mixture, const InputRows& in, const OutputRows& out) {
   const int choices_per_row = mixture.routing.choice_count();
-  check(in.width == packed(*mixture.router).layout().inputs &&
+  check(in.width == packed(*mixture.router).inputs() &&
             in.count * choices_per_row <= std::ssize(choices_),
         "rows that the mixture has room for");
   route(mixture, in);

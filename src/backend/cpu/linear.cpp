@@ -61,11 +61,17 @@ void Linear::poison() const { fill_with_nan(shared_inputs_); }
 
 void Linear::run(const PackedMatrix& matrix, const InputRows& in, const OutputRows& out) {
   if (in.count == 0) return;
+  for (const PackedSection& section : matrix.sections) {
+    run(section, in, output_of(matrix, section, out));
+  }
+}
+
+void Linear::run(const PackedSection& section, const InputRows& in, const OutputRows& out) {
   ThreadPool& pool = workspace_.pool();
   ThreadScratch* const threads = workspace_.threads();
-  const Tasks tasks(Product(workspace_.kernel_for(matrix.layout()), matrix, in, out),
-                    low_rank_.shrink(matrix, in) ? &low_rank_ : nullptr, pool.size());
-  if (in.count * matrix.layout().blocks <= kMaxPrivateBlocks) {
+  const Tasks tasks(Product(workspace_.kernel_for(section.layout()), section, in, out),
+                    low_rank_.shrink(section, in) ? &low_rank_ : nullptr, pool.size());
+  if (in.count * section.layout().blocks <= kMaxPrivateBlocks) {
     // Captured by value, so that other threads find it all in neighbouring cache lines.
     pool.parallel_for(tasks.count(),
                       [tasks, threads, key = workspace_.new_keys(1)](int task, int thread) {

@@ -22,6 +22,8 @@ class Linear {
   void run(const PackedMatrix& matrix, const InputRows& in, const OutputRows& out);
 
  private:
+  void run(const PackedSection& section, const InputRows& in, const OutputRows& out);
+
   Workspace& workspace_;
   LowRank& low_rank_;
   MemoryRegion shared_inputs_;

@@ -64,10 +64,10 @@ void LowRank::use(std::span<const Adapter* const> by_row) {
   }
 }
 
-bool LowRank::shrink(const PackedMatrix& matrix, const InputRows& in) {
+bool LowRank::shrink(const PackedSection& section, const InputRows& in) {
   int vectors = 0;
   for (Group& group : groups_) {
-    group.update = group.adapter->find(matrix);
+    group.update = group.adapter->find(section);
     if (group.update != nullptr) vectors = std::max(vectors, group.update->rank_vectors);
   }
   if (vectors == 0) return false;

@@ -22,8 +22,8 @@ class LowRank {
 
   void use(std::span<const Adapter* const> by_row);
 
-  // Returns false, having done nothing, if no row has an update to the matrix.
-  bool shrink(const PackedMatrix& matrix, const InputRows& in);
+  // Returns false, having done nothing, if no row has an update to the section.
+  bool shrink(const PackedSection& section, const InputRows& in);
   // After shrink(): the updates to a panel for some rows, which last until the thread's next call.
   PanelUpdates expand(int panel, int first_row, int rows, int thread) const;
 

@@ -9,26 +9,31 @@
 namespace tokenmill::cpu {
 namespace {
 
-// One matrix's updates, each with its place among the stacked ranks.
+// The share of an update that falls in a section, counted from there. It may have no rows.
+LowRankUpdate share_of(LowRankUpdate update, const PackedSection& section) {
+  const int offset = update.first_output - section.place().first_row;
+  const int first = std::clamp(-offset, 0, update.up.rows);
+  const int end = std::clamp(section.layout().stacked_outputs() - offset, first, update.up.rows);
+  update.up = update.up.slice(first, end - first);
+  update.first_output = offset + first;
+  return update;
+}
+
+// One section's updates, each with its place among the stacked ranks.
 class Stack {
  public:
-  explicit Stack(const MatrixLayout& layout) : layout_(layout) {}
+  Stack(const MatrixLayout& layout, WeightFormat format) : layout_(layout), format_(format) {}
 
   void add(const LowRankUpdate& update) {
-    const int stacked_outputs = layout_.outputs * (layout_.gated ? 2 : 1);
-    check(update.down.columns == layout_.inputs && update.up.columns == update.down.rows &&
-              update.first_output >= 0 && update.first_output + update.up.rows <= stacked_outputs,
-          "an update that fits its matrix");
-    parts_.push_back({&update, ranks_});
+    parts_.push_back({update, ranks_});
     ranks_ += round_up(update.down.rows, 2);
   }
 
   // Places the weights at `bytes`, and advances it.
   PackedUpdate lay_out(size_t& bytes) const {
-    const WeightFormat format = update_format(layout_.format);
     PackedUpdate packed{
-        .format = format,
-        .pair_bytes = size_t{2} * layout_.lanes * (format == WeightFormat::f32 ? 4 : 2),
+        .format = format_,
+        .pair_bytes = size_t{2} * layout_.lanes * (format_ == WeightFormat::f32 ? 4 : 2),
         .rank_vectors = divide_up(ranks_, layout_.lanes),
         .input_pairs = divide_up(layout_.inputs, 2),
         .down_offset = bytes};
@@ -47,10 +52,10 @@ class Stack {
   void fill(const PackedUpdate& packed, std::byte* memory) const {
     const int lanes = layout_.lanes;
     for (const auto& [update, first_rank] : parts_) {
-      for (int row = 0; row < update->down.rows; ++row) {
+      for (int row = 0; row < update.down.rows; ++row) {
         const int rank = first_rank + row;
         const size_t skipped = packed.pair_bytes * (rank / lanes) * packed.input_pairs;
-        fill_lane(packed, update->down, row, 1, rank % lanes,
+        fill_lane(packed, update.down, row, 1, rank % lanes,
                   memory + packed.down_offset + skipped);
       }
     }
@@ -59,7 +64,7 @@ class Stack {
       const int first_rank = place.columns[column % 2].first_rank;
       for_each_output(column, [&](const Part& part, int row, int lane) {
         const size_t skipped = packed.pair_bytes * (part.first_rank - first_rank) / 2;
-        fill_lane(packed, part.update->up, row, part.update->scale, lane,
+        fill_lane(packed, part.update.up, row, part.update.scale, lane,
                   memory + place.offsets[column % 2] + skipped);
       });
     }
@@ -67,7 +72,7 @@ class Stack {
 
  private:
   struct Part {
-    const LowRankUpdate* update;
+    LowRankUpdate update;
     int first_rank;
   };
 
@@ -77,8 +82,8 @@ class Stack {
     for (int lane = 0; lane < layout_.lanes; ++lane) {
       const int output = layout_.source_row(column / 2, column % 2 * layout_.lanes + lane);
       for (const Part& part : parts_) {
-        const int row = output - part.update->first_output;
-        if (row >= 0 && row < part.update->up.rows) visit(part, row, lane);
+        const int row = output - part.update.first_output;
+        if (row >= 0 && row < part.update.up.rows) visit(part, row, lane);
       }
     }
   }
@@ -89,7 +94,7 @@ class Stack {
     int end = 0;
     for_each_output(column, [&](const Part& part, int, int) {
       first = std::min(first, part.first_rank);
-      end = std::max(end, part.first_rank + round_up(part.update->down.rows, 2));
+      end = std::max(end, part.first_rank + round_up(part.update.down.rows, 2));
     });
     first = std::min(first, end);
     return {first, (end - first) / 2};
@@ -112,6 +117,7 @@ class Stack {
   }
 
   const MatrixLayout& layout_;
+  WeightFormat format_;
   std::vector<Part> parts_;
   int ranks_ = 0;
 };
@@ -119,19 +125,31 @@ class Stack {
 }  // namespace
 
 PackedAdapter::PackedAdapter(std::span<const LowRankUpdate> updates) {
-  std::unordered_map<const Matrix*, Stack> stacks;
+  std::unordered_map<const PackedSection*, Stack> stacks;
+  std::vector<const PackedSection*> order;
   for (const LowRankUpdate& update : updates) {
-    stacks.try_emplace(update.matrix, packed(*update.matrix).layout()).first->second.add(update);
+    const PackedMatrix& matrix = packed(*update.matrix);
+    int rows = 0;
+    for (const PackedSection& section : matrix.sections) {
+      const LowRankUpdate share = share_of(update, section);
+      if (share.up.rows == 0) continue;
+      const auto [stack, is_new] = stacks.try_emplace(&section, section.layout(), matrix.update_format);
+      if (is_new) order.push_back(&section);
+      stack->second.add(share);
+      rows += share.up.rows;
+    }
+    check(update.down.columns == matrix.inputs() && update.up.columns == update.down.rows &&
+              rows == update.up.rows,
+          "an update that fits its matrix");
   }
   // In the order given, so that what a kernel prefetches past its end is what comes next.
   size_t bytes = 0;
-  for (const LowRankUpdate& update : updates) {
-    if (by_matrix_.contains(update.matrix)) continue;
-    by_matrix_.emplace(update.matrix, stacks.at(update.matrix).lay_out(bytes));
+  for (const PackedSection* section : order) {
+    by_section_.emplace(section, stacks.at(section).lay_out(bytes));
   }
   memory_ = MemoryRegion(bytes);
-  for (const auto& [matrix, update] : by_matrix_) {
-    stacks.at(matrix).fill(update, memory_.data());
+  for (const auto& [section, update] : by_section_) {
+    stacks.at(section).fill(update, memory_.data());
     most_rank_vectors_ = std::max(most_rank_vectors_, update.rank_vectors);
   }
 }

@@ -10,7 +10,7 @@
 
 namespace tokenmill::cpu {
 
-// All of an adapter's updates to one matrix, as ThinProduct reads them. Their ranks are stacked.
+// All of an adapter's updates to one section of a matrix, as ThinProduct reads them. Their ranks are stacked.
 struct PackedUpdate {
   // What one vector of the matrix's outputs takes from the ranks.
   struct Column {
@@ -54,17 +54,17 @@ class PackedAdapter final : public Adapter {
  public:
   explicit PackedAdapter(std::span<const LowRankUpdate> updates);
 
-  // Null if the adapter leaves the matrix alone.
-  const PackedUpdate* find(const Matrix& matrix) const {
-    const auto found = by_matrix_.find(&matrix);
-    return found == by_matrix_.end() ? nullptr : &found->second;
+  // Null if the adapter leaves the section alone.
+  const PackedUpdate* find(const PackedSection& section) const {
+    const auto found = by_section_.find(&section);
+    return found == by_section_.end() ? nullptr : &found->second;
   }
 
   const std::byte* data() const { return memory_.data(); }
   int most_rank_vectors() const { return most_rank_vectors_; }
 
  private:
-  std::unordered_map<const Matrix*, PackedUpdate> by_matrix_;
+  std::unordered_map<const PackedSection*, PackedUpdate> by_section_;
   MemoryRegion memory_;
   int most_rank_vectors_ = 0;
 };

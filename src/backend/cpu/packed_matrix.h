@@ -3,67 +3,63 @@
 #include <vector>
 
 #include "backend/backend.h"
-#include "backend/cpu/kernels/kernels.h"
+#include "backend/cpu/matrix_layout.h"
+#include "backend/cpu/sections.h"
 #include "base/thread_pool.h"
 
 namespace tokenmill::cpu {
 
-// How a matrix is cut into the panels that one instruction set reads.
-struct MatrixLayout {
-  MatrixLayout(const MatrixSource& source, const KernelSet& kernels);
-
-  size_t bytes() const { return panels * panel_bytes; }
-  // A gated panel spends one vector on gates and the other on their partners.
-  int outputs_per_panel() const { return gated ? lanes : 2 * lanes; }
-
-  // The stacked source row that fills a slot of a panel, or -1 for padding.
-  int source_row(int panel, int slot) const {
-    const int per_panel = outputs_per_panel();
-    const int output = panel * per_panel + slot % per_panel;
-    return output < outputs ? slot / per_panel * outputs + output : -1;
-  }
-
-  WeightFormat format;
-  bool gated;
-  Activation activation;
-  bool float_inputs;
-  int lanes;
-  int int8_offset;
-  int inputs;
-  int outputs;
-  int blocks;
-  int panels;
-  size_t scale_bytes;
-  size_t panel_bytes;
-};
-
 // Fills layout.bytes() of zeroed memory. Throws Error for weights that the format cannot hold.
-void pack_matrix(const MatrixSource& source, const MatrixLayout& layout, std::byte* to,
-                 ThreadPool& pool);
+void pack_section(const MatrixSource& source, const MatrixLayout& layout, std::byte* to,
+                  ThreadPool& pool);
 
-class PackedMatrix final : public Matrix {
+class PackedSection {
  public:
-  // `data` comes from pack_matrix, and outlives this.
-  PackedMatrix(const MatrixLayout& layout, const std::byte* data, const std::vector<float>& bias);
+  // `data` comes from pack_section, and outlives this.
+  PackedSection(const Section& section, const MatrixLayout& layout, const std::byte* data);
 
   const MatrixLayout& layout() const { return layout_; }
+  const SectionPlace& place() const { return place_; }
 
   Panel panel(int index) const {
     const std::byte* start = data_ + index * layout_.panel_bytes;
-    return {start, start + layout_.scale_bytes, layout_.panel_bytes, layout_.blocks};
+    return {&layout_.format, start, start + layout_.scale_bytes, layout_.panel_bytes,
+            layout_.blocks};
   }
 
   const float* panel_bias(int index) const {
-    return bias_.empty() ? nullptr : &bias_[static_cast<size_t>(index) * 2 * layout_.lanes];
+    return bias_.empty() ? nullptr : &bias_[static_cast<size_t>(index) * layout_.slots()];
+  }
+
+  RowRule rule() const {
+    return {columns_.empty() ? nullptr : columns_.data(),
+            multipliers_.empty() ? nullptr : multipliers_.data(), rounding_.scale,
+            rounding_.offset};
+  }
+
+  void read_row(int output, float* to) const;
+
+ private:
+  MatrixLayout layout_;
+  SectionPlace place_;
+  const std::byte* data_;
+  std::vector<float> bias_;
+  std::vector<int32_t> columns_;
+  std::vector<float> multipliers_;
+  StaticRounding rounding_;
+};
+
+struct PackedMatrix final : Matrix {
+  int inputs() const { return sections.front().layout().inputs; }
+  int outputs() const {
+    return sections.back().place().first_output + sections.back().layout().outputs;
   }
 
   // Decodes the weights of one output, as an embedding lookup does.
   void read_row(int output, float* to) const;
 
- private:
-  MatrixLayout layout_;
-  const std::byte* data_;
-  std::vector<float> bias_;
+  std::vector<PackedSection> sections;
+  WeightFormat update_format = WeightFormat::f32;
 };
 
 inline const PackedMatrix& packed(const Matrix& handle) {

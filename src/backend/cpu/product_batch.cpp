@@ -18,17 +18,24 @@ ProductBatch::ProductBatch(Workspace& workspace) : workspace_(workspace) {
   first_tasks_.reserve(kMaxPasses);
 }
 
-void ProductBatch::add(const PackedMatrix& matrix, const InputRows& in, OutputRows out) {
+void ProductBatch::add(const PackedMatrix& matrix, const InputRows& in, const OutputRows& out) {
   if (in.count == 0) return;
-  const LinearKernel kernel = workspace_.kernel_for(matrix.layout());
-  const size_t row_bytes = static_cast<size_t>(matrix.layout().blocks) * kernel.input_block_bytes;
+  for (const PackedSection& section : matrix.sections) {
+    if (section.place().meets_gates) run();
+    add(section, in, output_of(matrix, section, out));
+  }
+}
+
+void ProductBatch::add(const PackedSection& section, const InputRows& in, OutputRows out) {
+  const LinearKernel kernel = workspace_.kernel_for(section.layout());
+  const size_t row_bytes = static_cast<size_t>(section.layout().blocks) * kernel.input_block_bytes;
   const int most_rows = std::max(kMinRowsPerPass, static_cast<int>(kInputBytesPerPass / row_bytes));
   const int pass_rows = divide_up(in.count, divide_up(in.count, most_rows));
   for (int first = 0; first < in.count; first += pass_rows, out.values += pass_rows * out.stride) {
     if (passes_.size() == kMaxPasses) run();
-    passes_.emplace_back(kernel, matrix, slice(in, first, pass_rows), out);
+    passes_.emplace_back(kernel, section, slice(in, first, pass_rows), out);
     first_tasks_.push_back(tasks_);
-    tasks_ += matrix.layout().panels;
+    tasks_ += section.layout().panels;
   }
 }
 

@@ -10,7 +10,7 @@ void Workspace::reserve(const MatrixLayout& layout) {
   const size_t blocks = layout.blocks;
   const size_t row_bytes = blocks * kernel_for(layout).input_block_bytes;
   for (ThreadScratch& own : threads_) {
-    grow(own.unpacked, blocks * kBlockValues * 2 * layout.lanes);
+    grow(own.unpacked, blocks * kUnpackedBlockBytes * layout.slots());
     grow(own.inputs, std::max(kInputBytesPerPass, kMinRowsPerPass * row_bytes));
   }
 }

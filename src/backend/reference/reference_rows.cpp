@@ -74,14 +74,14 @@ std::unique_ptr<Rows> rounded(const FloatMatrix& from, float scale, WeightFormat
 Weights::Weights(const MatrixSource& source)
     : rows(source.stacked_outputs(), source.parts.at(0).columns()),
       bias(source.bias),
-      format(source.format),
+      update_format(tokenmill::update_format(source)),
       gated(source.gated),
       activation(source.activation) {
   rows.set_count(source.stacked_outputs());
   int next = 0;
   for (const MatrixPart& part : source.parts) {
     const bool is_kept = part.quantized() != nullptr && !source.requantize;
-    copy_rounded(part, 1, is_kept ? WeightFormat::f32 : format, rows, next);
+    copy_rounded(part, 1, is_kept ? WeightFormat::f32 : source.format, rows, next);
     rules.insert(rules.end(), part.rows(), std::make_shared<InputRule>(part.input_rule()));
     next += part.rows();
   }
@@ -89,7 +89,7 @@ Weights::Weights(const MatrixSource& source)
 
 Updates::Updates(std::span<const LowRankUpdate> updates) {
   for (const LowRankUpdate& update : updates) {
-    const WeightFormat format = update_format(weights_of(*update.matrix).format);
+    const WeightFormat format = weights_of(*update.matrix).update_format;
     updates_.push_back({update.matrix, update.first_output, rounded(update.down, 1, format),
                         rounded(update.up, update.scale, format)});
   }

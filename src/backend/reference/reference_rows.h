@@ -17,7 +17,7 @@ struct Weights final : Matrix {
   Rows rows;
   std::vector<std::shared_ptr<const InputRule>> rules;  // For each row.
   std::vector<float> bias;
-  WeightFormat format;
+  WeightFormat update_format;
   bool gated;
   Activation activation;
 };

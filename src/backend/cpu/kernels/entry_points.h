@@ -6,7 +6,8 @@
 // What the files of one instruction set offer to its KernelSet.
 namespace tokenmill::cpu::TOKENMILL_ISA {
 
-LinearKernel linear_kernel(WeightFormat format, bool allow_bf16_inputs);
+LinearKernel linear_kernel(const PanelFormat& format, bool allow_bf16_inputs);
+LinearKernel integer_kernel(const PanelFormat& format);
 void multiply_thin(const ThinProduct& product);
 void normalize_row(const float* in, int width, const RowNorm& norm, Write write, float* out);
 

@@ -6,7 +6,7 @@ namespace tokenmill::cpu::TOKENMILL_ISA {
 extern const KernelSet kKernels;
 constinit const KernelSet kKernels = {
     .lanes = kLanes,
-    .int8_offset = kInt8Offset,
+    .byte_center = kByteCenter,
     .has_bf16_dot = kHasBf16Dot,
     .linear = linear_kernel,
     .multiply_thin = multiply_thin,

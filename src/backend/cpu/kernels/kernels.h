@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "backend/cpu/kernels/attention_kernels.h"
+#include "backend/cpu/kernels/panel_format.h"
 #include "backend/epilogue.h"
 #include "quant/block_formats.h"
 #include "quant/formats.h"
@@ -11,25 +12,6 @@
 // The seam between the back end and the kernels, which are compiled once per instruction set.
 // Kernels run on one thread and take plain data.
 namespace tokenmill::cpu {
-
-// A panel holds the weights of two vectors' worth of outputs: all its scales, then its codes.
-// A step is the inputs that one lane takes in one instruction, and steps follow each other.
-struct Panel {
-  const std::byte* scales;  // [block][output]: float16 for int8, a float's exponent for mxfp6.
-  const std::byte* codes;   // [step][output][inputs of the step]
-  size_t bytes;             // The next panel starts this far after `scales`.
-  int blocks;               // Of kBlockValues inputs.
-};
-
-// A packed mxfp6 code c stands for kFp6Low[c & 15] + kFp6High[c >> 2] eighths. That covers every
-// E2M3 value, and decodes with two 16-entry lookups where there is no 64-entry one.
-inline constexpr int8_t kFp6Low[16] = {0, 1, 2, 3, 0, 1, 2, 3, 0, 2, 4, 6, 0, 4, 8, 12};
-inline constexpr int8_t kFp6High[16] = {-15, 0, -30, -60, -11, 4,  -22, -44,
-                                        -7,  8, 16,  32,  -3,  12, 24,  48};
-
-// The float exponents of mxfp6 scales and of input scales stay this close to zero, so that an
-// integer addition multiplies the two.
-inline constexpr int kMaxScaleExponent = 62;
 
 struct RowNorm {
   const float* gains;  // Null for no norm.
@@ -47,11 +29,22 @@ struct InputRows {
   const int32_t* indices;  // Which rows of `values` these are, or null for the first ones.
 };
 
+// What a matrix does to its inputs after their norm. Both lists are padded to whole blocks.
+struct RowRule {
+  const int32_t* columns;    // The input for each place, -1 for none. Null for the plain order.
+  const float* multipliers;  // For each place, or null.
+  float static_scale;        // As in StaticRounding, or 0 for none.
+  int static_offset;
+};
+
 // What adapters add to a panel's sums.
 struct PanelUpdates {
   const float* values;     // [row][output]
   const uint8_t* has_row;  // Whether a row's values count. Null if none do.
 };
+
+// For each output: a byte for each weight, and a float scale and offset for each half.
+inline constexpr size_t kUnpackedBlockBytes = kBlockValues + 4 * sizeof(float);
 
 struct PanelProduct {
   Panel panel;
@@ -62,11 +55,12 @@ struct PanelProduct {
   PanelUpdates updates;
   Activation activation;
   bool gated;  // Writes activation(first vector) * second vector.
+  bool meets_gates;  // The results multiply what is in `out`.
   Write write;
   float* out;
   size_t out_stride;
   int outputs;          // How many of the panel's outputs exist.
-  std::byte* unpacked;  // Room for the panel at one byte per weight.
+  std::byte* unpacked;  // Room for the panel at kUnpackedBlockBytes.
 };
 
 struct LinearKernel {
@@ -74,7 +68,7 @@ struct LinearKernel {
   int lone_tile_rows;  // Up to this many rows, one taller tile is faster than two.
   int input_block_bytes;
   // Converts at most one tile to the form that `multiply` reads: [block][row].
-  void (*prepare)(const InputRows&, std::byte* prepared);
+  void (*prepare)(const InputRows&, const RowRule* or_none, std::byte* prepared);
   void (*multiply)(const PanelProduct&);
 };
 
@@ -94,9 +88,9 @@ struct ThinProduct {
 
 struct KernelSet {
   int lanes;        // Floats in a vector.
-  int int8_offset;  // Added to int8 weights as they are packed.
+  int byte_center;  // The packed 8-bit code that stands for zero: 128, or 0 for signed ones.
   bool has_bf16_dot;
-  LinearKernel (*linear)(WeightFormat format, bool allow_bf16_inputs);
+  LinearKernel (*linear)(const PanelFormat&, bool allow_bf16_inputs);
   void (*multiply_thin)(const ThinProduct&);
   // `out` may be `in`.
   void (*normalize)(const float* in, int width, const RowNorm&, Write, float* out);

@@ -32,6 +32,17 @@ class NormalizedRow {
         to, [&](const float* row, int i) { return load_within(row, offset + i * kLanes, width_); });
   }
 
+  // The values in these columns, and zero for -1.
+  template <int Count>
+  TOKENMILL_INLINE void gather(const int32_t* columns, Floats (&to)[Count]) const {
+    read_with(to, [&](const float* row, int i) {
+      Floats values = {};
+      TOKENMILL_UNROLL
+      for (int lane = 0; lane < kLanes; ++lane) values[lane] = row[max(0, columns[i * kLanes + lane])];
+      return load<Ints>(columns + i * kLanes) >= 0 ? values : Floats{};
+    });
+  }
+
  private:
   template <int Count, class Load>
   TOKENMILL_INLINE void read_with(Floats (&to)[Count], const Load& vector_of) const {

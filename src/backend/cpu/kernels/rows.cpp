@@ -47,7 +47,7 @@ TOKENMILL_INLINE void write_vector(const Write& write, Floats value, float* row,
   store_within(row, offset, width, value);
 }
 
-// A plain panel is whole, with no scale, cap or update, so the compiler drops those branches.
+// A plain panel is whole, with no scale, cap, update or separate gates, so the compiler drops those branches.
 template <Activation Kind, bool Plain>
 void write_panel(const PanelProduct& product, int first_row, int rows, const Floats* totals) {
   // Copies, which the stores below cannot change.
@@ -69,6 +69,10 @@ void write_panel(const PanelProduct& product, int first_row, int rows, const Flo
       second += load(updates.values + row * 2 * kLanes + kLanes);
     }
     float* out = product.out + row * stride;
+    if (!Plain && product.meets_gates) {
+      first *= load_within(out, 0, outputs);
+      second *= load_within(out, kLanes, outputs);
+    }
     if (gated) {
       write_vector(write, activate<Kind>(first) * second, out, 0, outputs);
     } else {
@@ -83,7 +87,7 @@ TOKENMILL_INLINE void write_activated(const PanelProduct& product, int first_row
                                       const Floats* totals) {
   const bool is_plain = product.outputs == (product.gated ? kLanes : 2 * kLanes) &&
                         product.write.scale == 1 && product.write.soft_cap == 0 &&
-                        product.updates.has_row == nullptr;
+                        product.updates.has_row == nullptr && !product.meets_gates;
   if (is_plain) return write_panel<Kind, true>(product, first_row, rows, totals);
   write_panel<Kind, false>(product, first_row, rows, totals);
 }

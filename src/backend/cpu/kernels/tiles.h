@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backend/cpu/kernels/panel_format.h"
 #include "backend/cpu/kernels/vector_math.h"
 
 // Register tiles: some rows of inputs against two vectors of outputs. Linear layers and attention
@@ -53,6 +54,9 @@ struct Bf16Inputs {
 // ±63 are; wider ones stay signed.
 inline constexpr int kCodeOffset = kFullRangeDot ? 128 : 64;
 inline constexpr int kInt8Offset = kFullRangeDot ? kCodeOffset : 0;
+
+// What stands for zero among 8-bit weights. Only Arm multiplies signed bytes at full speed.
+inline constexpr int kByteCenter = kFullRangeDot || kHasPairDot ? 128 : 0;
 
 struct Int8Inputs {
   static constexpr float kMaxScale = uint64_t{1} << kMaxScaleExponent;
@@ -134,7 +138,6 @@ TOKENMILL_INLINE void add_floats(Tile<Rows>& totals, const ColumnPointers& colum
 
 // ---- Integer weights ----
 
-inline constexpr int kBlockSteps = kBlockValues / 4;
 // An integer tile holds its sums and its float totals; with few registers the totals spill.
 inline constexpr int kIntegerTileRows = kRegisters == 32 ? 6 : 4;
 
@@ -185,17 +188,6 @@ struct Scales {
 
   TOKENMILL_INLINE Floats times(float input_scale, int column) const {
     return columns[column] * input_scale;
-  }
-};
-
-// Adding exponents leaves the multipliers to the dot products, which gains a tenth. It turns a NaN
-// into a number, though.
-struct PowerOfTwoScales {
-  Ints unbiased_exponents[kColumns];
-
-  TOKENMILL_INLINE Floats times(float input_scale, int column) const {
-    return bits_as<Floats>((bits_as<Words>(unbiased_exponents[column]) << 23) +
-                           bits_as<Words>(splat(input_scale)));
   }
 };
 

@@ -26,6 +26,7 @@ inline constexpr int kVectorBytes = 4 * kLanes;
 using Floats [[gnu::vector_size(kVectorBytes)]] = float;
 using Ints [[gnu::vector_size(kVectorBytes)]] = int32_t;
 using Words [[gnu::vector_size(kVectorBytes)]] = uint32_t;
+using Shorts [[gnu::vector_size(kVectorBytes)]] = uint16_t;
 using Bytes [[gnu::vector_size(kVectorBytes)]] = uint8_t;
 
 template <class To, class From>

@@ -7,6 +7,7 @@ namespace tokenmill::cpu::TOKENMILL_ISA {
 
 inline constexpr int kRegisters = 16;
 inline constexpr bool kFullRangeDot = false;
+inline constexpr bool kHasPairDot = true;
 inline constexpr bool kHasBf16Dot = false;
 inline constexpr bool kHasLookup64 = false;
 
@@ -29,6 +30,10 @@ TOKENMILL_INLINE void store_first(float* to, Floats value, int count) {
 
 TOKENMILL_INLINE Floats load_f16(const std::byte* from) {
   return _mm256_cvtph_ps(load<__m128i>(from));
+}
+TOKENMILL_INLINE Floats load_e4m3_256ths(const std::byte* from) {
+  const __m128i halves = _mm_slli_epi16(_mm_cvtepi8_epi16(_mm_loadu_si64(from)), 7);
+  return _mm256_cvtph_ps(_mm_andnot_si128(_mm_set1_epi16(0x4000), halves));
 }
 TOKENMILL_INLINE void store_f16(std::byte* to, Floats value) {
   store(to, _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
@@ -78,6 +83,14 @@ TOKENMILL_INLINE Ints dot_bytes(Ints sum, Bytes unsigned_bytes, Bytes signed_byt
   // Keeps the compiler from regrouping a tile's additions, which spills every product.
   asm("" : "+x"(sum));
   return sum;
+}
+TOKENMILL_INLINE Shorts dot_byte_pairs(Shorts sum, Bytes unsigned_bytes, Bytes signed_bytes) {
+  sum += bits_as<Shorts>(_mm256_maddubs_epi16(raw(unsigned_bytes), raw(signed_bytes)));
+  asm("" : "+x"(sum));
+  return sum;
+}
+TOKENMILL_INLINE Ints widen_pairs(Shorts pairs) {
+  return bits_as<Ints>(_mm256_madd_epi16(raw(pairs), _mm256_set1_epi16(1)));
 }
 // Moving the sign onto the input keeps each pair of products within 2 * 128 * 127.
 TOKENMILL_INLINE Ints dot_signed_bytes(Ints sum, Bytes weights, Bytes inputs) {

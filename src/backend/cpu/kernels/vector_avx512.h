@@ -23,6 +23,10 @@ TOKENMILL_INLINE void store_first(float* to, Floats value, int count) {
 TOKENMILL_INLINE Floats load_f16(const std::byte* from) {
   return _mm512_cvtph_ps(load<__m256i>(from));
 }
+TOKENMILL_INLINE Floats load_e4m3_256ths(const std::byte* from) {
+  const __m256i halves = _mm256_slli_epi16(_mm256_cvtepi8_epi16(load<__m128i>(from)), 7);
+  return _mm512_cvtph_ps(_mm256_andnot_si256(_mm256_set1_epi16(0x4000), halves));
+}
 TOKENMILL_INLINE void store_f16(std::byte* to, Floats value) {
   store(to, _mm512_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
 }
@@ -82,6 +86,16 @@ TOKENMILL_INLINE Ints dot_bytes(Ints sum, Bytes unsigned_bytes, Bytes signed_byt
   return sum;
 }
 #endif
+
+inline constexpr bool kHasPairDot = !kFullRangeDot;
+TOKENMILL_INLINE Shorts dot_byte_pairs(Shorts sum, Bytes unsigned_bytes, Bytes signed_bytes) {
+  sum += bits_as<Shorts>(_mm512_maddubs_epi16(raw(unsigned_bytes), raw(signed_bytes)));
+  asm("" : "+v"(sum));
+  return sum;
+}
+TOKENMILL_INLINE Ints widen_pairs(Shorts pairs) {
+  return bits_as<Ints>(_mm512_madd_epi16(raw(pairs), _mm512_set1_epi16(1)));
+}
 
 TOKENMILL_INLINE Ints dot_signed_bytes(Ints sum, Bytes weights, Bytes inputs) {
   const __mmask64 negative = _mm512_movepi8_mask(raw(weights));

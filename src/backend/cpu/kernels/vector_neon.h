@@ -9,6 +9,7 @@ namespace tokenmill::cpu::TOKENMILL_ISA {
 inline constexpr int kRegisters = 32;
 // The instructions multiply signed bytes, so unsigned operands must stay below 128.
 inline constexpr bool kFullRangeDot = false;
+inline constexpr bool kHasPairDot = false;
 inline constexpr bool kHasBf16Dot = false;
 inline constexpr bool kHasLookup64 = false;
 
@@ -23,6 +24,10 @@ TOKENMILL_INLINE void store_first(float* to, Floats value, int count) {
 
 TOKENMILL_INLINE Floats load_f16(const std::byte* from) {
   return vcvt_f32_f16(load<float16x4_t>(from));
+}
+TOKENMILL_INLINE Floats load_e4m3_256ths(const std::byte* from) {
+  const int16x4_t codes = vget_low_s16(vmovl_s8(vcreate_s8(load<uint32_t>(from))));
+  return vcvt_f32_f16(vreinterpret_f16_s16(vbic_s16(vshl_n_s16(codes, 7), vdup_n_s16(0x4000))));
 }
 TOKENMILL_INLINE void store_f16(std::byte* to, Floats value) { store(to, vcvt_f16_f32(value)); }
 TOKENMILL_INLINE void store_bf16(std::byte* to, Floats value) {
@@ -68,6 +73,8 @@ TOKENMILL_INLINE Ints dot_bytes(Ints sum, Bytes unsigned_bytes, Bytes signed_byt
 TOKENMILL_INLINE Bytes lookup16(Bytes table, Bytes indices) { return vqtbl1q_u8(table, indices); }
 
 // Named only in branches that this instruction set discards.
+Shorts dot_byte_pairs(Shorts sum, Bytes unsigned_bytes, Bytes signed_bytes);
+Ints widen_pairs(Shorts pairs);
 Floats dot_bf16(Floats sum, Words a, Words b);
 Bytes lookup64(Bytes table, Bytes indices);
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "quant/float_types.h"
+#include "quant/quant_scheme.h"
 
 // The vector layer without intrinsics. At 8 lanes it is the portable fallback. At 16 it takes the
 // branches of the widest AVX-512 kernels, so that any machine can test their logic.
@@ -9,6 +10,8 @@ namespace tokenmill::cpu::TOKENMILL_ISA {
 inline constexpr int kRegisters = 2 * kLanes;
 // Whether dot_bytes is exact for any operands. If not, its unsigned ones must stay below 128.
 inline constexpr bool kFullRangeDot = true;
+// Whether dot_bytes is made of dot_byte_pairs and widen_pairs, so that the former is faster.
+inline constexpr bool kHasPairDot = false;
 inline constexpr bool kHasBf16Dot = kLanes == 16;
 inline constexpr bool kHasLookup64 = kLanes == 16;
 
@@ -31,6 +34,10 @@ inline void store_first(float* to, Floats value, int count) {
 
 inline Floats load_f16(const std::byte* from) {
   return from_lanes<Floats>([&](int i) { return f16_to_float(load<uint16_t>(from + 2 * i)); });
+}
+// A 256th of each FP8 value, none of which is NaN.
+inline Floats load_e4m3_256ths(const std::byte* from) {
+  return from_lanes<Floats>([&](int i) { return e4m3_to_float(load<uint8_t>(from + i)) / 256; });
 }
 inline void store_f16(std::byte* to, Floats value) {
   for (int i = 0; i < kLanes; ++i) store(to + 2 * i, float_to_f16(value[i]));
@@ -82,15 +89,20 @@ inline Floats swap_lanes(Floats value) {
 
 // Each lane adds the products of its four unsigned and four signed bytes.
 inline Ints dot_bytes(Ints sum, Bytes unsigned_bytes, Bytes signed_bytes) {
-  using Shorts [[gnu::vector_size(kVectorBytes)]] = int16_t;
-  const auto left = bits_as<Shorts>(unsigned_bytes);
-  const auto right = bits_as<Shorts>(signed_bytes);
+  using Signed [[gnu::vector_size(kVectorBytes)]] = int16_t;
+  const auto left = bits_as<Signed>(unsigned_bytes);
+  const auto right = bits_as<Signed>(signed_bytes);
   const auto even = bits_as<Ints>((left & 255) * (((right & 255) ^ 128) - 128));
   const auto odd = bits_as<Ints>(((left >> 8) & 255) * (right >> 8));
   return sum + ((even << 16) >> 16) + (even >> 16) + ((odd << 16) >> 16) + (odd >> 16);
 }
 
-// The same with both sides signed. Inputs stop at -127.
+// Each 16-bit lane adds the products of its two bytes. Their sum saturates; adding it wraps.
+Shorts dot_byte_pairs(Shorts sum, Bytes unsigned_bytes, Bytes signed_bytes);
+// Each lane is the sum of its two signed halves.
+Ints widen_pairs(Shorts pairs);
+
+// dot_bytes with both sides signed. Inputs stop at -127.
 inline Ints dot_signed_bytes(Ints sum, Bytes weights, Bytes inputs) {
   return dot_bytes(sum, weights > 127 ? -weights : weights, weights > 127 ? -inputs : inputs);
 }
