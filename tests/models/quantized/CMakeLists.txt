@@ -1,0 +1,3 @@
+tokenmill_test(quantized
+  SOURCES *.cpp ../fixture.cpp
+  LIBRARIES tokenmill_models tokenmill_backend_cpu tokenmill_backend_reference)
