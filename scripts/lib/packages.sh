@@ -23,12 +23,15 @@ checking_packages=(
   clang-format-19
   clang-tidy-22
   curl
+  fish
   libcli11-dev
   libgmock-dev
   libgtest-dev
   librapidcheck-dev
+  openssl
   procps
   shellcheck
+  zsh
 )
 
 packaging_packages=(

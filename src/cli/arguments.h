@@ -30,6 +30,10 @@ struct CommandLine {
 std::optional<Options> read_flags(std::span<const std::string> arguments,
                                   const CommandLine& command);
 
+// For a failure's message: where the config file that was read sets the option at fault, if it
+// does.
+std::string config_file_hint(std::string_view message);
+
 // The rows of `tokenmill serve` with these names, for a command in which they mean the same.
 std::vector<options::Option> borrowed(std::initializer_list<std::string_view> names);
 

@@ -7,13 +7,18 @@
 #include <new>
 #include <span>
 
-#include "base/log.h"
+#include "base/log_format.h"
+#include "base/strings.h"
+#include "cli/arguments.h"
 #include "cli/batch/run_batch.h"
 #include "cli/bench/bench.h"
 #include "cli/client/terminal.h"
+#include "cli/collect_env.h"
+#include "cli/completion/completion.h"
 #include "cli/inspect.h"
 #include "cli/serve.h"
 #include "cli/weight_cache.h"
+#include "engine/options/suggestion.h"
 
 namespace tokenmill {
 namespace {
@@ -22,6 +27,7 @@ struct Command {
   std::string_view name;
   std::string_view summary;
   int (*run)(std::span<const std::string> arguments);
+  std::string_view actions = {};  // The words that may come first, with spaces between them.
 };
 
 constexpr std::array kCommands = {
@@ -30,9 +36,13 @@ constexpr std::array kCommands = {
     Command{"complete", "Have a running server continue texts", complete},
     Command{"run-batch", "Answer a file of requests, without a server", batch::run},
     Command{"inspect", "Say whether a model is supported, and what memory it needs", inspect},
-    Command{"bench", "Measure a server, or the engine alone", bench::run},
+    Command{"bench", "Measure a server, or the engine alone", bench::run,
+            "serve latency throughput"},
     Command{"compile", "Pack a model's weights ahead of time, for a fast start", compile},
-    Command{"cache", "List or clear the packed weights", manage_cache},
+    Command{"cache", "List or clear the packed weights", manage_cache, "list clear"},
+    Command{"collect-env", "Describe this build and machine, for a bug report", collect_env},
+    Command{"completion", "Print a shell's completion script", print_completion_script,
+            "bash zsh fish"},
 };
 
 std::string usage() {
@@ -41,9 +51,54 @@ std::string usage() {
       "       tokenmill --model MODEL [OPTIONS]    The same as serve\n"
       "       tokenmill --version\n\nCommands:\n";
   for (const Command& command : kCommands) {
-    text += fmt::format("  {:<11}{}\n", command.name, command.summary);
+    text += fmt::format("  {:<13}{}\n", command.name, command.summary);
   }
   return text + "\nRun 'tokenmill COMMAND --help' for a command's options.\n";
+}
+
+const Command& find_command(std::string_view name) {
+  const auto* command = std::ranges::find(kCommands, name, &Command::name);
+  if (command != kCommands.end()) return *command;
+  std::vector<std::string_view> names(kCommands.size());
+  std::ranges::transform(kCommands, names.begin(), &Command::name);
+  const std::string advice = options::suggestion(name, names);
+  throw UsageError("unknown command '{}'{}", name,
+                   advice.empty() ? "; 'tokenmill --help' lists the commands" : advice);
+}
+
+int offer_words(std::vector<options::Candidate> words, std::string_view typed) {
+  std::erase_if(words, [&](const auto& candidate) { return !candidate.word.starts_with(typed); });
+  print_candidates({std::move(words)}, typed);
+  return 0;
+}
+
+// The last of `words` is being typed. The command never sees them as its flags, so it cannot run.
+int complete_arguments(std::span<const std::string> words) {
+  if (words.empty()) return kUsageStatus;
+  const std::string& typed = words.back();
+  const bool is_named = !words.front().starts_with('-');
+  std::vector<options::Candidate> choices;
+  if (is_named && words.size() == 1) {
+    for (const Command& each : kCommands) {
+      choices.push_back({std::string(each.name), std::string(each.summary)});
+    }
+    return offer_words(std::move(choices), typed);
+  }
+  const Command& command = find_command(is_named ? std::string_view(words.front()) : "serve");
+  words = words.subspan(is_named ? 1 : 0);
+  std::vector<std::string> question;
+  if (!command.actions.empty()) {
+    for (const std::string_view action : split(command.actions, ' ')) {
+      choices.push_back({std::string(action)});
+    }
+    if (words.size() == 1) return offer_words(std::move(choices), typed);
+    if (std::ranges::count(choices, words.front(), &options::Candidate::word) == 0) return 0;
+    question.push_back(words.front());
+    words = words.subspan(1);
+  }
+  const std::string previous = words.size() > 1 ? words[words.size() - 2] : "";
+  question.insert(question.end(), {fmt::format("--help={}", kCompleteTopic), previous, typed});
+  return command.run(question);
 }
 
 int dispatch(std::span<const std::string> arguments) {
@@ -62,19 +117,17 @@ int dispatch(std::span<const std::string> arguments) {
   }
   // vLLM's container images and its api_server module take serve's flags with no command.
   if (first.starts_with('-')) return serve(arguments);
-
-  const auto* command = std::ranges::find(kCommands, first, &Command::name);
-  if (command == kCommands.end()) {
-    throw UsageError("unknown command '{}'; 'tokenmill --help' lists the commands", first);
-  }
-  return command->run(arguments.subspan(1));
+  if (first == kCompleteCommand) return complete_arguments(arguments.subspan(1));
+  return find_command(first).run(arguments.subspan(1));
 }
 
 }  // namespace
 
 int report_failure(const char* message, int status) {
+  const bool is_json = log::current_format() == log::Format::json;
+  if (is_json) log::write(log::Level::critical, message);
   log::flush();
-  std::fprintf(stderr, "tokenmill: error: %s\n", message);
+  if (!is_json) std::fprintf(stderr, "tokenmill: error: %s\n", message);
   return status;
 }
 
@@ -87,7 +140,7 @@ int run_command(const std::vector<std::string>& arguments) {
   } catch (const std::bad_alloc&) {
     return report_failure("out of memory", kFailureStatus);
   } catch (const std::exception& error) {
-    return report_failure(error.what(), kFailureStatus);
+    return report_failure((error.what() + config_file_hint(error.what())).c_str(), kFailureStatus);
   }
 }
 

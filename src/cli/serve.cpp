@@ -24,6 +24,7 @@ constexpr std::string_view kUsage =
 [[noreturn]] void run_server(const Options& options, Shutdown& shutdown) {
   const auto started = std::chrono::steady_clock::now();
   auto server = std::make_unique<Server>(options.server);
+  shutdown.on_sudden_exit(server->cleaner());
   log::info("tokenmill {} is loading {}", TOKENMILL_VERSION, options.source.model);
   RunningModel running(options, [&] { shutdown.fail(); });
   ServedModel& model = running.served();
@@ -55,6 +56,7 @@ int serve(std::span<const std::string> arguments) {
 
 bool is_open_to_network(const ServerOptions& options) {
   if (!options.api_keys.empty() || !options.uds.empty()) return false;
+  if (options.ssl_cert_reqs == ServerOptions::ClientCertificate::required) return false;
   const std::string& host = options.host;
   in_addr address{};
   if (inet_pton(AF_INET, host.c_str(), &address) == 1) return ntohl(address.s_addr) >> 24 != 127;

@@ -30,20 +30,28 @@ struct Shutdown::State {
     const bool is_serving = work == Work::serving;
     if (std::exchange(was_signalled, true)) {
       log::warning("Got {} while draining: exiting at once", name);
-      leave(128 + signal);
+      leave_now(128 + signal);
     }
     if (int none = 0; !is_serving) status.compare_exchange_strong(none, 128 + signal);
     if (!has_begun) {
       // Downloads resume at the next start, so there is nothing to finish.
       log::info("Got {} while starting: exiting", name);
-      leave(status);
+      leave_now(status);
     }
     log::info("Got {}: {}; a second signal exits at once", name,
               is_serving ? "finishing the running requests" : "saving the finished requests");
     stop.request_stop();
   }
 
+  [[noreturn]] void leave_now(int exit_status) {
+    const std::lock_guard lock(mutex);
+    if (clean_up) clean_up();
+    leave(exit_status);
+  }
+
   const Work work;
+  std::mutex mutex;  // Guards `clean_up`.
+  std::function<void()> clean_up;
   bool was_signalled = false;  // Only the signals' thread uses it.
   std::atomic<bool> has_begun = false;
   std::atomic<int> status = 0;
@@ -63,6 +71,11 @@ Shutdown::Shutdown(Work work) : state_(std::make_shared<State>(work)) {
 }
 
 void Shutdown::begin_work() { state_->has_begun = true; }
+
+void Shutdown::on_sudden_exit(std::function<void()> clean_up) {
+  const std::lock_guard lock(state_->mutex);
+  state_->clean_up = std::move(clean_up);
+}
 
 void Shutdown::fail() {
   state_->status = kFailureStatus;

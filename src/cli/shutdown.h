@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <stop_token>
 
@@ -21,6 +22,9 @@ class Shutdown {
   explicit Shutdown(Work work);
 
   void begin_work();
+
+  // `clean_up` runs before a signal ends the process at once, on the signals' thread.
+  void on_sudden_exit(std::function<void()> clean_up);
 
   // Asks for a stop. Any thread may call it.
   void fail();

@@ -53,7 +53,8 @@ int compile(std::span<const std::string> arguments) {
 
 int manage_cache(std::span<const std::string> arguments) {
   if (options::help_topic(arguments)) {
-    fmt::print("{}", kCacheUsage);
+    read_flags(arguments, {.usage = kCacheUsage,
+                           .own = {{"Options", borrowed({"--config", "--weight-cache-dir"})}}});
     return 0;
   }
   if (arguments.empty() || (arguments.front() != "list" && arguments.front() != "clear")) {

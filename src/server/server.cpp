@@ -1,11 +1,14 @@
 #include "server/server.h"
 
 #include <algorithm>
+#include <set>
+#include <thread>
 #include <utility>
 
+#include "base/log.h"
 #include "frontend/served_model.h"
 #include "server/anthropic/errors.h"
-#include "server/api_keys.h"
+#include "server/gateway.h"
 #include "server/http/router.h"
 #include "server/http/transport.h"
 #include "server/routes.h"
@@ -15,18 +18,54 @@ namespace {
 
 // For the last answers to reach their clients after a drain.
 constexpr std::chrono::seconds kFlushTime{2};
+constexpr std::chrono::milliseconds kFailureCheckInterval{20};
 
 std::chrono::milliseconds to_milliseconds(Seconds time) {
   constexpr Seconds kForever{1e9};  // more would overflow the clocks
   return std::chrono::ceil<std::chrono::milliseconds>(std::min(time, kForever));
 }
 
-http::TransportSettings transport_settings(const ServerOptions& options) {
+http::TlsSettings::ClientCertificate client_certificate(const ServerOptions& options) {
+  using Demand = http::TlsSettings::ClientCertificate;
+  if (options.ssl_cert_reqs == ServerOptions::ClientCertificate::none) return Demand::none;
+  if (options.ssl_cert_reqs == ServerOptions::ClientCertificate::optional) return Demand::optional;
+  return Demand::required;
+}
+
+std::shared_ptr<http::TlsContext> load_tls(const ServerOptions& options) {
+  if (options.ssl_certfile.empty()) return nullptr;
+  return std::make_shared<http::TlsContext>(
+      http::TlsSettings{.certificate_file = options.ssl_certfile,
+                        .key_file = options.ssl_keyfile,
+                        .authorities_file = options.ssl_ca_certs,
+                        .client_certificate = client_certificate(options),
+                        .ciphers = options.ssl_ciphers,
+                        .refresh = options.enable_ssl_refresh});
+}
+
+// Probes, scrapers and the web page's charts call every few seconds.
+std::function<bool(const std::string&)> routine_paths(const ServerOptions& options) {
+  std::set<std::string> paths = {"/health", "/ping", "/metrics"};
+  for (const std::string& path : options.unlogged_paths) {
+    paths.insert(http::route_path(path, options.root_path));
+  }
+  return [paths, root = options.root_path](const std::string& path) {
+    return paths.contains(http::route_path(path, root));
+  };
+}
+
+http::TransportSettings transport_settings(const ServerOptions& options,
+                                           std::shared_ptr<http::TlsContext> tls) {
   return {
       .max_body_bytes = static_cast<size_t>(options.max_body_bytes),
       .keep_alive = to_milliseconds(options.keep_alive_timeout),
+      .header_timeout = to_milliseconds(options.header_timeout),
+      .stall_timeout = to_milliseconds(options.transfer_timeout),
+      .min_body_rate = static_cast<size_t>(options.min_body_rate),
       .event_silence = to_milliseconds(options.sse_comment_interval),
       .access_log = !options.disable_access_log,
+      .is_routine = routine_paths(options),
+      .tls = std::move(tls),
       .cors = {.origins = options.allowed_origins,
                .methods = options.allowed_methods,
                .headers = options.allowed_headers,
@@ -37,26 +76,6 @@ http::TransportSettings transport_settings(const ServerOptions& options) {
       }};
 }
 
-// What every request passes through on the way to its route.
-class Gateway {
- public:
-  Gateway(const ServerOptions& options, http::Router router)
-      : root_path_(options.root_path), keys_(options.api_keys), router_(std::move(router)) {}
-
-  void operator()(const std::shared_ptr<http::Exchange>& exchange) const {
-    http::Request& request = exchange->request();
-    request.path = http::route_path(request.path, root_path_);
-    if (keys_.admit(request)) return router_.dispatch(exchange);
-    exchange->add_header("WWW-Authenticate", "Bearer");
-    exchange->respond(http::json_response(R"({"error":"Unauthorized"})", 401));  // as vLLM has it
-  }
-
- private:
-  std::string root_path_;
-  ApiKeys keys_;
-  http::Router router_;
-};
-
 }  // namespace
 
 struct Server::Running {
@@ -66,21 +85,42 @@ struct Server::Running {
 
 Server::Server(ServerOptions options)
     : options_(std::move(options)),
-      listener_({.host = options_.host, .port = options_.port, .unix_socket = options_.uds}) {}
+      tls_(load_tls(options_)),
+      listener_({.host = options_.host,
+                 .port = options_.port,
+                 .unix_socket = options_.uds,
+                 .unix_socket_mode = options_.uds_mode,
+                 .is_tls = tls_ != nullptr}) {}
 
 Server::~Server() = default;
+
+std::function<void()> Server::cleaner() const {
+  return [file = listener_.socket_file()] {
+    if (file) file->remove();
+  };
+}
 
 void Server::start(ServedModel& model) { start(model, all_routes(model, options_)); }
 
 void Server::start_probes(ServedModel& model) { start(model, probe_routes(model)); }
 
 void Server::start(ServedModel& model, http::Router router) {
-  running_.reset(new Running{
-      model, {listener_, transport_settings(options_), Gateway(options_, std::move(router))}});
+  running_.reset(new Running{model,
+                             {listener_, transport_settings(options_, tls_),
+                              Gateway(options_, std::move(router), is_leaving_)}});
 }
 
 void Server::stop() {
   if (!running_) return;
+  running_->transport.end_keep_alive();
+  is_leaving_ = true;
+  if (options_.shutdown_delay.count() > 0 && running_->model.is_available()) {
+    log::info("Accepting requests for another {} s", options_.shutdown_delay.count());
+  }
+  const auto end = std::chrono::steady_clock::now() + to_milliseconds(options_.shutdown_delay);
+  while (running_->model.is_available() && std::chrono::steady_clock::now() < end) {
+    std::this_thread::sleep_for(kFailureCheckInterval);
+  }
   running_->model.drain(to_milliseconds(options_.shutdown_timeout));
   running_->transport.stop(kFlushTime);
   running_.reset();

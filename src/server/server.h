@@ -1,11 +1,14 @@
 #pragma once
 
+#include <atomic>
+#include <functional>
 #include <memory>
 #include <string>
 
 #include "engine/options/options.h"
 #include "server/http/listener.h"
 #include "server/http/router.h"
+#include "server/http/tls_context.h"
 
 namespace tokenmill {
 
@@ -23,20 +26,24 @@ class ServedModel;
 //   server.stop();
 class Server {
  public:
-  // Takes the port. Connections are refused until start(). Throws Error.
+  // Reads any TLS files and takes the port. Connections are refused until start(). Throws Error.
   explicit Server(ServerOptions options);
   ~Server();
 
-  // "http://HOST:PORT" or "unix:PATH". With --port 0, these give the port that was taken.
+  // With --port 0, these give the port that was taken.
   std::string url() const { return listener_.url(); }
   int port() const { return listener_.port(); }
+
+  // Removes any socket file, for an exit that runs no destructor. It may outlive the server.
+  std::function<void()> cleaner() const;
 
   // Serves on threads of its own. `model` must live until stop() returns. Throws Error.
   void start(ServedModel& model);
   // The same with only the probes and /metrics.
   void start_probes(ServedModel& model);
 
-  // Answers new work with 503, gives running requests --shutdown-timeout to finish, and closes.
+  // Fails the health check, but goes on serving for --shutdown-delay. Then answers new work with
+  // 503, gives running requests --shutdown-timeout to finish, and closes.
   // Returns promptly if the engine has failed.
   void stop();
 
@@ -46,7 +53,9 @@ class Server {
   void start(ServedModel& model, http::Router router);
 
   ServerOptions options_;
+  std::shared_ptr<http::TlsContext> tls_;
   http::Listener listener_;
+  std::atomic<bool> is_leaving_ = false;
   std::unique_ptr<Running> running_;
 };
 

@@ -24,6 +24,7 @@ def serve(model, *arguments, env=None):
     ("arguments", "cause"),
     [
         ("--max-modle-len 9", "did you mean --max-model-len?"),
+        ("--hsot x", "did you mean --host?"),
         ("--max-model-len many", "--max-model-len must be a whole number"),
         ("--port 65536", "--port must be at most 65535"),
         ("--block-size 512", "--block-size must be at most 256"),
@@ -40,8 +41,24 @@ def test_bad_flag(arguments, cause):
     expect_failure(serve(TINY_LLAMA, *arguments.split()), 2, cause)
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "reasoning-parser: qwen9",
+        "ssl_certfile: /absent.pem",
+        "chat-template: /absent.jinja",
+        "tokenizer: /absent",
+        "max_model_len: 5000",
+    ],
+)
+def test_a_value_that_fails_while_loading_is_traced_to_its_line(tmp_path, line):
+    config = tmp_path / "options.yaml"
+    config.write_text(f"model: {TINY_LLAMA}\n{line}\nhost: 127.0.0.1\nport: 0\n")
+    expect_failure(run_tokenmill("serve", "--config", config), 1, f"is set in {config}, line 2)")
+
+
 def test_missing_command_or_model():
-    expect_failure(run_tokenmill("srve"), 2, "unknown command 'srve'")
+    expect_failure(run_tokenmill("srve"), 2, "unknown command 'srve'; did you mean serve?")
     expect_failure(run_tokenmill("serve"), 2, "no model is given")
     assert run_tokenmill().returncode == 2
 

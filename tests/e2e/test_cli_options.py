@@ -9,6 +9,15 @@ from harness import ROOT, TINY_LLAMA, run_tokenmill
 
 CHAT = {"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 4, "ignore_eos": True}
 PLUGIN_DATA = '{"ascend_turbo_graph_config": {"enabled": true}, "x": {"enable": true}}'
+OTHER_HARDWARE = """
+    ASCEND_RT_VISIBLE_DEVICES=0,1,2,3 CPU_AFFINITY_CONF=1 CUDA_VISIBLE_DEVICES=0
+    DISABLE_QWEN_DP_PROJ=1 ENABLE_PHASE_AWARE_QKVO_QUANT=0 ENABLE_QWEN_HYPERDRIVE_OPT=1
+    ENABLE_QWEN_MICROBATCH=1 GLOO_SOCKET_IFNAME=lo HCCL_OP_EXPANSION_MODE=AIV HCCL_SOCKET_IFNAME=lo
+    INFER_MODE=PTA PYTORCH_NPU_ALLOC_CONF=expandable_segments:True QAIC_VISIBLE_DEVICES=0
+    RAY_EXPERIMENTAL_NOSET_ASCEND_RT_VISIBLE_DEVICES=1 TP_SOCKET_IFNAME=lo USE_ACLGRAPH=0
+    VLLM_ASCEND_LAZY_INIT=0 VLLM_PLUGINS=ascend_vllm VLLM_PORT=tcp://127.0.0.1:8000
+    VLLM_QAIC_NUM_CORES=16 VLLM_USE_V1=1 VLLM_VERSION=0.9.0 VLLM_WORKER_MULTIPROC_METHOD=spawn
+"""
 
 
 def chat(server, **headers):
@@ -121,6 +130,15 @@ def test_the_log_names_what_is_ignored_and_no_secret(start_server):
     assert "hunter" not in server.log
 
 
+def test_variables_for_other_hardware_change_nothing(start_server, tiny_server):
+    variables = dict(entry.split("=") for entry in OTHER_HARDWARE.split())
+    server = start_server(TINY_LLAMA, env=variables)
+    assert prompt_logprobs(server) == prompt_logprobs(tiny_server)
+    server.stop()
+    ignored = ", ".join(re.findall(r"Ignoring (.*): no meaning", server.log))
+    assert set(ignored.split(", ")) == set(variables)
+
+
 def test_logged_prompts_are_cut_to_max_log_len(start_server):
     flags = ["--enable-log-requests", "--max-log-len", 4]
     server = start_server(TINY_LLAMA, *flags, env={"VLLM_LOGGING_LEVEL": "DEBUG"})
@@ -149,14 +167,6 @@ def test_tokenizer_from_another_folder(start_server, copy_model):
     for file in model.glob("tokenizer*"):
         file.unlink()
     chat(start_server(model, "--tokenizer", TINY_LLAMA))
-
-
-def test_unix_socket_is_removed_at_the_end(start_server, tmp_path):
-    path = tmp_path / "socket"
-    server = start_server(TINY_LLAMA, uds=path)
-    chat(server)
-    assert server.stop() == 0
-    assert not path.exists()
 
 
 @pytest.mark.parametrize(

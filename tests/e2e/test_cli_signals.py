@@ -7,6 +7,7 @@ import re
 import signal
 import socket
 import subprocess
+import time
 from pathlib import Path
 
 import httpx
@@ -49,6 +50,29 @@ def test_a_drain_refuses_new_work_and_ends_in_time(start_server, long_model):
         wait_until(lambda: server.http.get("/health").status_code == 503, "the drain")
         assert server.http.post("/v1/completions", json={"prompt": "Hi"}).status_code == 503
         assert list(events)[-1] == "[DONE]"
+    assert server.process.wait(30) == 0
+
+
+def test_requests_are_served_during_the_delay_while_health_fails(start_server):
+    server = start_server(TINY_LLAMA, "--shutdown-delay", 600, "--root-path", "/llm")
+    assert server.http.get("/health").headers["connection"] == "keep-alive"
+    server.process.terminate()
+    server.wait_for_log("Accepting requests for another 600 s")
+    for path in ["/health", "/ping", "/llm/health"]:
+        assert server.http.get(path).status_code == 503
+    response = server.http.post("/v1/completions", json={"prompt": "Hi"})
+    assert (response.status_code, response.headers["connection"]) == (200, "close")
+    assert server.http.get("/metrics").status_code == 200
+
+
+def test_the_drain_follows_the_delay(start_server, long_model):
+    server = start_server(long_model, "--shutdown-delay", 0.5, "--shutdown-timeout", 0.1)
+    with running_stream(server, ENDLESS) as events:
+        signalled = time.monotonic()
+        server.process.terminate()
+        *_, last, done = events
+    assert time.monotonic() - signalled >= 0.6
+    assert (json.loads(last)["choices"][0]["finish_reason"], done) == ("abort", "[DONE]")
     assert server.process.wait(30) == 0
 
 
@@ -116,7 +140,7 @@ def test_a_closed_log_pipe_does_no_harm():
 
 
 def test_a_stalled_engine_fails_its_requests_and_exits(start_server, long_model):
-    server = start_server(long_model, "--stall-timeout", 0.001)
+    server = start_server(long_model, "--stall-timeout", 0.001, "--shutdown-delay", 600)
     response = server.http.post("/v1/completions", json={"prompt": [7] * 200_000})
     assert response.status_code >= 500
     assert "error" in response.json()

@@ -1,6 +1,7 @@
 """The HTTP around the routes: keys, CORS, proxies, old clients, limits and the log."""
 
 import json
+import select
 import subprocess
 
 import openai
@@ -92,6 +93,13 @@ def test_paths_may_have_a_root_a_query_or_stray_slashes(guarded, path):
     assert guarded.http.post(guarded.url + path, json=BODY, headers=KEY).status_code == 200
 
 
+def test_the_root_path_alone_leads_to_its_folder(guarded):
+    response = guarded.http.get("/llm?a=1")
+    assert (response.status_code, response.headers["location"]) == (307, "/llm/?a=1")
+    assert guarded.http.get("/llm/openapi.json", headers=KEY).json()["servers"] == [{"url": "/llm"}]
+    assert guarded.http.get("/llmv1/models", headers=KEY).status_code == 404
+
+
 def test_any_origin_is_allowed_by_default(tiny_server):
     preflight = tiny_server.http.options(CHAT, headers=PREFLIGHT)
     assert preflight.status_code == 200
@@ -110,12 +118,25 @@ def test_only_listed_origins_are_allowed_and_a_preflight_needs_no_key(guarded):
     ]:
         assert response.headers["access-control-allow-origin"] == PAGE
         assert response.headers["access-control-allow-credentials"] == "true"
+        assert response.headers["vary"] == "Origin"
+        assert "Retry-After" in response.headers["access-control-expose-headers"]
     stranger = {"Origin": "https://other.example"}
     assert guarded.http.options(CHAT, headers=PREFLIGHT).status_code == 200
     assert guarded.http.options(CHAT, headers=PREFLIGHT | stranger).status_code == 400
     assert (
         "access-control-allow-origin" not in guarded.http.get("/health", headers=stranger).headers
     )
+
+
+def test_only_listed_methods_and_headers_are_allowed(start_server):
+    flags = ["--allowed-methods", '["POST"]', "--allowed-headers", '["Authorization"]']
+    server = start_server(TINY_LLAMA, *flags, "--allowed-origins", json.dumps([PAGE + "/"]))
+    for change, status in [
+        ({}, 200),
+        ({"Access-Control-Request-Method": "DELETE"}, 400),
+        ({"Access-Control-Request-Headers": "x-other"}, 400),
+    ]:
+        assert server.http.options(CHAT, headers=PREFLIGHT | change).status_code == status
 
 
 def test_a_request_id_header_names_the_reply_and_comes_back(guarded):
@@ -164,6 +185,25 @@ def test_an_idle_connection_is_closed(guarded):
 
 
 @pytest.mark.parametrize(
+    ("flag", "start"),
+    [
+        ("--header-timeout", b"POST /tokenize HTTP/1.1\r\nX-Slow: "),
+        ("--transfer-timeout", b"POST /tokenize HTTP/1.1\r\nContent-Length: 9999\r\n\r\n"),
+    ],
+)
+def test_a_request_that_comes_drop_by_drop_times_out(start_server, flag, start):
+    with connect(start_server(TINY_LLAMA, flag, 0.5)) as connection:
+        connection.sendall(start)
+        for _ in range(400):
+            if select.select([connection], [], [], 0.05)[0]:
+                break
+            connection.sendall(b" ")
+        else:
+            pytest.fail("the server was still waiting")
+        assert read_to_end(connection).startswith(b"HTTP/1.1 408")
+
+
+@pytest.mark.parametrize(
     "options",
     [
         ["--http1.0"],
@@ -206,14 +246,3 @@ def test_running_out_of_files_is_survived(start_server):
     with connect(server) as connection:
         connection.sendall(request_bytes(COMPLETIONS, BODY, version="1.0"))
         assert read_to_end(connection).startswith(b"HTTP/1.1 200 OK")
-
-
-def test_a_unix_socket_serves_and_is_taken_over_after_a_kill(start_server, tmp_path):
-    path = tmp_path / "s"
-    killed = start_server(TINY_LLAMA, uds=path)
-    killed.process.kill()
-    killed.process.wait()
-    server = start_server(TINY_LLAMA, uds=path)
-    assert server.http.post(COMPLETIONS, json=BODY).status_code == 200
-    assert server.stop() == 0
-    assert not path.exists()

@@ -115,6 +115,18 @@ TEST_F(TransportTest, ARequestThatStopsArrivingTimesOut) {
               StartsWith("HTTP/1.1 408"));
 }
 
+TEST_F(TransportTest, ABodyThatKeepsUpTheRateMayTakeLongerThanTheTimeout) {
+  settings.stall_timeout = 1s;
+  settings.min_body_rate = 2;
+  serve(echo);
+  RawClient client(listener.port(), "POST / HTTP/1.0\r\nContent-Length: 26\r\n\r\n");
+  for (char letter = 'a'; letter <= 'z'; ++letter) {
+    std::this_thread::sleep_for(50ms);
+    client.write({&letter, 1});
+  }
+  EXPECT_THAT(client.read(), EndsWith("|abcdefghijklmnopqrstuvwxyz"));
+}
+
 TEST_F(TransportTest, AnAnswerMayTakeLongerThanEveryTimeout) {
   settings.header_timeout = settings.stall_timeout = settings.keep_alive = 500ms;
   auto next = serve_by_hand();

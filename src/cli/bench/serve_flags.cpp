@@ -209,7 +209,7 @@ std::optional<ServeOptions> read_serve_flags(std::span<const std::string> argume
     return resolved;
   };
   const Table own = {
-      {"General", borrowed({"--config", "--help", "VLLM_LOGGING_LEVEL"})},
+      {"General", borrowed({"--config", "--help", "--log-level"})},
       {"Server", server(serve)},
       {"Tokenizer",
        borrowed({"--tokenizer", "--tokenizer-revision", "--download-dir", "--hf-token"})},

@@ -63,7 +63,30 @@ Json value_for(const Flag& flag, const YAML::Node& node) {
   return value;
 }
 
-void read_entry(Settings& settings, const std::string& key, const YAML::Node& node) {
+std::string place_of(const YAML::Mark& mark, const std::string& file) {
+  return fmt::format("{}, line {}", file, mark.line + 1);
+}
+
+void note_origins(Settings& settings, const Flag& flag, const YAML::Node& key,
+                  const YAML::Node& node, const std::string& file) {
+  const Option& option = *flag.option;
+  const auto name_of = [&](std::string path) {
+    std::ranges::replace(path, '-', '_');
+    return fmt::format("{}{}{}", option.name(), path.empty() ? "" : ".", path);
+  };
+  const bool is_text = option.type.kind == Kind::text && !option.type.secret;
+  settings.note_origin(
+      option, {name_of(flag.path), is_text ? node.Scalar() : "", place_of(key.Mark(), file)});
+  if (!node.IsMap() || !flag.path.empty()) return;
+  for (const auto& member : node) {
+    settings.note_origin(option,
+                         {name_of(member.first.Scalar()), "", place_of(member.first.Mark(), file)});
+  }
+}
+
+void read_entry(Settings& settings, const YAML::Node& key_node, const YAML::Node& node,
+                const std::string& file) {
+  const std::string& key = key_node.Scalar();
   // Without the space, YAML takes the value, which may be a secret, for a part of the key.
   if (key.find_first_of(":= ") != std::string::npos) throw Error("expected 'name: value'");
   const Flag flag = settings.find(key.starts_with('-') ? key : "--" + key);
@@ -78,16 +101,19 @@ void read_entry(Settings& settings, const std::string& key, const YAML::Node& no
     throw Error("{} needs a value, not '{}'", flag.option->name(), node.Scalar());
   }
   settings.set(flag, value_for(flag, node));
+  note_origins(settings, flag, key_node, node, file);
 }
 
 void read_map(Settings& settings, const YAML::Node& map, const std::string& file) {
   if (map.IsNull()) return;
-  if (!map.IsMap()) throw Error("{}: expected lines such as 'max-model-len: 4096'", file);
+  if (!map.IsMap()) {
+    throw Error("{}: expected lines such as 'max-model-len: 4096'", place_of(map.Mark(), file));
+  }
   for (const auto& entry : map) {
     try {
-      read_entry(settings, entry.first.Scalar(), entry.second);
+      read_entry(settings, entry.first, entry.second, file);
     } catch (const Error& error) {
-      throw Error("{}, line {}: {}", file, entry.first.Mark().line + 1, error.what());
+      throw Error("{}: {}", place_of(entry.first.Mark(), file), error.what());
     }
   }
 }
@@ -122,8 +148,7 @@ Settings read_config_file(const std::filesystem::path& path, const Table& known)
       read_map(settings, document, path.string());
     }
   } catch (const YAML::Exception& error) {
-    throw Error("{}, line {}: invalid YAML: {}", path.string(), error.mark.line + 1,
-                describe(error, text));
+    throw Error("{}: invalid YAML: {}", place_of(error.mark, path.string()), describe(error, text));
   }
   return settings;
 }

@@ -18,7 +18,11 @@ Rows generation();
 Rows tools();
 Rows adapters();
 Rows images();
+
+// In http_rows.cpp.
 Rows http();
+Rows tls();
+Rows timeouts();
 Rows logging();
 
 // In inert_rows.cpp.

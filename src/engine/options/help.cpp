@@ -23,8 +23,8 @@ tokenmill serve --model MODEL [OPTIONS]
 tokenmill --model MODEL [OPTIONS]
 ```
 
-The command line wins over the `--config` file, which wins over environment variables. A bad option
-exits with status 2, and any other failure with status 1.
+This page lists every option. [Configuration](configuration.md) explains config files, TLS, proxies,
+logs and shutdown.
 
 ## Spelling
 
@@ -39,19 +39,6 @@ The rules are vLLM's.
 | `None` or an empty value gives the default | `--quantization None` |
 | A size may end in k, m, g, t (powers of 1000) or K, M, G, T (of 1024) | `25.6k`, `32K` |
 | Dots build a JSON value, and `+` appends to a list in it | `--hf-overrides.rope_scaling.factor 4` |
-
-## Config file
-
-```yaml
-model: HuggingFaceTB/SmolLM2-360M-Instruct
-max-model-len: 4K
-served-model-name: [chat, default]
-enable-prefix-caching: false
-override-generation-config:
-  temperature: 0.2
-```
-
-`false` turns a switch off. For any other option it is the same as leaving the line out.
 )";
 
 std::string_view placeholder(const ValueType& type) {

@@ -3,11 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <numeric>
 #include <vector>
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "engine/options/suggestion.h"
 
 namespace tokenmill::options {
 namespace {
@@ -30,25 +30,10 @@ std::vector<Spelling> spellings_of(const Table& known) {
   return found;
 }
 
-size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    size_t diagonal = row[0]++;
-    for (size_t i = 1; i < row.size(); ++i) {
-      const size_t replaced = diagonal + (letter == to[i - 1] ? 0 : 1);
-      diagonal = row[i];
-      row[i] = std::min({replaced, row[i] + 1, row[i - 1] + 1});
-    }
-  }
-  return row.back();
-}
-
 [[noreturn]] void throw_unknown(std::string_view name, const std::vector<Spelling>& spellings) {
-  const auto distance = [&](const Spelling& known) { return edit_distance(name, known.name); };
-  const Spelling& nearest = *std::ranges::min_element(spellings, {}, distance);
-  if (distance(nearest) > name.size() / 3) throw Error("unknown option {}", name);
-  throw Error("unknown option {}; did you mean {}?", name, nearest.name);
+  std::vector<std::string_view> names(spellings.size());
+  std::ranges::transform(spellings, names.begin(), &Spelling::name);
+  throw Error("unknown option {}{}", name, suggestion(name, names));
 }
 
 Flag find_name(std::string_view name, const std::vector<Spelling>& spellings) {

@@ -15,9 +15,11 @@ namespace tokenmill::options {
 class ObjectReader {
  public:
   ObjectReader(std::string_view flag, std::string_view object)
-      : flag_(flag),
-        object_(
-            parse_json(std::get<std::string>(convert_text(flag, {Kind::json_object}, object)))) {}
+      : flag_(flag), object_(Json::object()) {
+    const Json given =
+        parse_json(std::get<std::string>(convert_text(flag, {Kind::json_object}, object)));
+    for (const auto& item : given.items()) object_[with_underscores(item.key())] = item.value();
+  }
 
   // Returns whether the key was given.
   template <class Member>
@@ -41,6 +43,11 @@ class ObjectReader {
   }
 
  private:
+  static std::string with_underscores(std::string key) {
+    std::ranges::replace(key, '-', '_');
+    return key;
+  }
+
   std::string_view flag_;
   Json object_;
   std::vector<std::string_view> known_;

@@ -8,10 +8,6 @@ using enum InVllm;
 
 namespace {
 
-void store_no_request_log(Options& options, const ValueType&, const Value& value) {
-  options.frontend.enable_log_requests = !std::get<bool>(value);
-}
-
 void store_structured_outputs(Options& options, const ValueType&, const Value& value) {
   read_structured_outputs_config(std::get<std::string>(value), options.frontend);
 }
@@ -141,68 +137,6 @@ Rows images() {
             "The largest image file.", none),
       works("--max-image-pixels", size(1, kNoLimit), field(&FrontendOptions::max_image_pixels),
             "The most pixels of an image, before it is resized.", none),
-  };
-}
-
-Rows http() {
-  return {
-      works("--host", text(), field(&ServerOptions::host),
-            "The address to listen on; by default all interfaces."),
-      works("--port", {.kind = Kind::integer, .most = 65535, .may_be_unset = false},
-            field(&ServerOptions::port), "The port to listen on, or 0 for any free one."),
-      works("--uds", text(), field(&ServerOptions::uds),
-            "A Unix socket to listen on instead of the host and port."),
-      works("--api-key VLLM_API_KEY", {.kind = Kind::words, .secret = true},
-            field(&ServerOptions::api_keys), "Keys, one of which a request must bear."),
-      works("--root-path", text(), field(&ServerOptions::root_path),
-            "The path prefix under which a proxy exposes the server."),
-      works("--allowed-origins", json_list(), field(&ServerOptions::allowed_origins),
-            "The origins that CORS allows."),
-      works("--allowed-methods", json_list(), field(&ServerOptions::allowed_methods),
-            "The methods that CORS allows."),
-      works("--allowed-headers", json_list(), field(&ServerOptions::allowed_headers),
-            "The headers that CORS allows."),
-      works("--allow-credentials", boolean(), field(&ServerOptions::allow_credentials),
-            "Let CORS requests carry credentials."),
-      works("--enable-request-id-headers", boolean(),
-            field(&ServerOptions::enable_request_id_headers), "Put X-Request-Id on replies."),
-      works("--disable-fastapi-docs", boolean(), field(&ServerOptions::disable_openapi),
-            "Leave out /openapi.json."),
-      works("VLLM_SERVER_DEV_MODE", boolean(), field(&ServerOptions::dev_mode),
-            "Open /reset_prefix_cache."),
-      works("VLLM_ENABLE_RESPONSES_API_STORE", boolean(),
-            field(&ServerOptions::enable_responses_store),
-            "Keep the replies of /v1/responses, to be fetched or continued by their id."),
-      works("--responses-store-bytes", size(1, kNoLimit),
-            field(&ServerOptions::responses_store_bytes),
-            "The size of that store. The oldest replies make room.", none),
-      works("VLLM_HTTP_TIMEOUT_KEEP_ALIVE", seconds(0), field(&ServerOptions::keep_alive_timeout),
-            "Seconds that an idle connection stays open."),
-      works("--sse-comment-interval", seconds(0.001), field(&ServerOptions::sse_comment_interval),
-            "Seconds of silence after which a stream sends a comment, so that proxies wait.", none),
-      works("--shutdown-timeout", seconds(0), field(&ServerOptions::shutdown_timeout),
-            "Seconds that running requests get to finish after SIGTERM or SIGINT.", newer),
-      works("--max-body-bytes", size(1, kNoLimit), field(&ServerOptions::max_body_bytes),
-            "The largest request body.", none),
-      works("--max-json-depth", integer(1, 1024), field(&ServerOptions::max_json_depth),
-            "The deepest nesting in a request body.", none),
-      works("--stream-buffer-bytes", size(1, kNoLimit), field(&ServerOptions::stream_buffer_bytes),
-            "Unsent output past which a slow client gets its tokens in larger chunks.", none),
-  };
-}
-
-Rows logging() {
-  return {
-      works("--enable-log-requests", boolean(), field(&FrontendOptions::enable_log_requests),
-            "Log each request as it arrives, and at level debug its prompt too."),
-      works("--max-log-len", integer(), field(&FrontendOptions::max_log_len),
-            "The most characters of a prompt to log."),
-      works("--disable-log-requests", boolean(), {store_no_request_log},
-            "The opposite of --enable-log-requests.", older),
-      works("--disable-log-stats", boolean(), field(&FrontendOptions::disable_log_stats),
-            "Leave out the periodic line on throughput and cache use."),
-      works("--disable-uvicorn-access-log", boolean(), field(&ServerOptions::disable_access_log),
-            "Leave out the line for each HTTP request."),
   };
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "base/json.h"
@@ -79,6 +80,49 @@ void check_companions(const Options& options) {
   }
 }
 
+// Half a TLS set-up must not leave a server open that its operator takes to be guarded.
+void check_companions(const ServerOptions& server) {
+  const bool checks_clients = server.ssl_cert_reqs != ServerOptions::ClientCertificate::none;
+  for (const auto& [flag, is_set] : {std::pair{"--ssl-keyfile", !server.ssl_keyfile.empty()},
+                                     {"--ssl-ca-certs", !server.ssl_ca_certs.empty()},
+                                     {"--ssl-cert-reqs", checks_clients}}) {
+    if (is_set && server.ssl_certfile.empty()) throw Error("{} needs --ssl-certfile", flag);
+  }
+  if (checks_clients && server.ssl_ca_certs.empty()) {
+    throw Error("--ssl-cert-reqs needs --ssl-ca-certs");
+  }
+  if (server.uds_mode && server.uds.empty()) throw Error("--uds-mode needs --uds");
+}
+
+// Browsers send an origin without the slash that people copy from the address bar.
+void tidy_addresses(ServerOptions& server) {
+  for (std::string& origin : server.allowed_origins) {
+    if (origin.ends_with('/')) origin.pop_back();
+  }
+  std::string& root = server.root_path;
+  if (!root.empty() && !root.starts_with('/') && root.find("://") == root.npos) root = "/" + root;
+}
+
+void apply_one(const std::string& name, const Option& option, const Value& value,
+               Resolved& result) {
+  if (option.disposition == Disposition::refused) refuse_unless_neutral(name, option, value);
+  if (option.disposition == Disposition::ignored) {
+    result.notes.push_back(fmt::format("Ignoring {}: no meaning here, as {}", name, option.help));
+  }
+  if (option.type.kind == Kind::choice) {
+    const Choice& choice = *option.type.find_choice(std::get<std::string>(value));
+    if (!choice.note.empty()) {
+      result.notes.push_back(fmt::format("{} {} {}", name, choice.word, choice.note));
+    }
+  }
+  if (option.field.store) option.field.store(result.options, option.type, value);
+}
+
+[[noreturn]] void rethrow_at(const Origin* origin, const Error& error) {
+  if (origin == nullptr) throw error;
+  throw Error("{}: {}", origin->place, error.what());
+}
+
 std::string user_cache_folder(const Settings::Environment& environment) {
   const char* cache = environment("XDG_CACHE_HOME");
   if (cache != nullptr && *cache != '\0') return cache;
@@ -131,13 +175,28 @@ void Settings::set(const Flag& flag, const Json& value) {
   }
 }
 
+void Settings::note_origin(const Option& option, Origin origin) {
+  Origins& origins = settings_[&option].origins;
+  // A repeat replaces the value, with its keys.
+  std::erase_if(origins, [&](const Origin& earlier) {
+    return earlier.name == origin.name || earlier.name.starts_with(origin.name + ".");
+  });
+  origins.push_back(std::move(origin));
+}
+
 void Settings::fall_back_on(const Settings& weaker) {
   for (const auto& [option, theirs] : weaker.settings_) {
     const auto [ours, is_new] = settings_.try_emplace(option, theirs);
     if (!is_new && ours->second.dotted && theirs.dotted) {
       Json merged = parse_json(std::get<std::string>(*theirs.value));
-      merged.update(parse_json(std::get<std::string>(*ours->second.value)), true);
+      const Json given = parse_json(std::get<std::string>(*ours->second.value));
+      merged.update(given, true);
       ours->second.value = dump_json(merged);
+      ours->second.merged = true;
+      for (const Origin& origin : theirs.origins) {
+        const std::vector<std::string_view> keys = split(origin.name, '.');
+        if (keys.size() > 1 && !given.contains(keys[1])) ours->second.origins.push_back(origin);
+      }
     }
   }
 }
@@ -156,20 +215,16 @@ Resolved Settings::apply() const {
   for (const Option* option : all_options(*known_)) {
     const auto found = settings_.find(option);
     if (found == settings_.end() || !found->second.value) continue;
-    const std::string& name = found->second.name;
-    const Value& value = *found->second.value;
-    if (option->disposition == Disposition::refused) refuse_unless_neutral(name, *option, value);
-    if (option->disposition == Disposition::ignored) {
-      result.notes.push_back(
-          fmt::format("Ignoring {}: no meaning here, as {}", name, option->help));
+    const Setting& setting = found->second;
+    const Origins& origins = setting.origins;
+    result.origins.insert(result.origins.end(), origins.begin(), origins.end());
+    try {
+      apply_one(setting.name, *option, *setting.value, result);
+    } catch (const Error& error) {
+      const Origin* named = find_origin(error.what(), origins);
+      const bool is_all_from_file = !origins.empty() && !setting.merged;
+      rethrow_at(named == nullptr && is_all_from_file ? &origins.front() : named, error);
     }
-    if (option->type.kind == Kind::choice) {
-      const Choice& choice = *option->type.find_choice(std::get<std::string>(value));
-      if (!choice.note.empty()) {
-        result.notes.push_back(fmt::format("{} {} {}", name, choice.word, choice.note));
-      }
-    }
-    if (option->field.store) option->field.store(result.options, option->type, value);
   }
   return result;
 }
@@ -179,8 +234,14 @@ Resolved Settings::resolve() const {
     throw Error("no model is given: name a folder or a Hugging Face model before the options");
   }
   Resolved result = apply();
-  check_companions(result.options);
-  derive_defaults(result.options, get("--max-num-seqs").has_value());
+  try {
+    check_companions(result.options);
+    check_companions(result.options.server);
+    derive_defaults(result.options, get("--max-num-seqs").has_value());
+  } catch (const Error& error) {
+    rethrow_at(find_origin(error.what(), result.origins), error);
+  }
+  tidy_addresses(result.options.server);
   return result;
 }
 

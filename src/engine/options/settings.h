@@ -10,12 +10,14 @@
 #include "base/json_fwd.h"
 #include "engine/options/lookup.h"
 #include "engine/options/options.h"
+#include "engine/options/origins.h"
 
 namespace tokenmill::options {
 
 struct Resolved {
   Options options;
   std::vector<std::string> notes;  // For the log: what was ignored or not taken literally.
+  Origins origins;                 // For faults that show later, such as a file that is missing.
 };
 
 // The options that one source has set. Everything here throws Error with a message for the user.
@@ -36,6 +38,9 @@ class Settings {
   // keys merge, and together replace a whole value.
   void set(std::string_view key, const Json& value);
   void set(const Flag& flag, const Json& value);
+
+  // Messages about that option will begin with the place.
+  void note_origin(const Option& option, Origin origin);
 
   // Takes from `weaker` the options that were not set here.
   void fall_back_on(const Settings& weaker);
@@ -58,6 +63,8 @@ class Settings {
     std::string name;  // For messages: the flag or the variables.
     std::optional<Value> value;
     bool dotted = false;
+    bool merged = false;  // It has keys from two sources.
+    Origins origins;      // Empty unless it comes from a config file.
   };
 
   const Table* known_;

@@ -16,10 +16,13 @@ Rows general() {
             "A YAML file of options, with flag names for keys. The command line wins over it."),
       works("--help -h", {.kind = Kind::text, .may_be_bare = true}, {},
             "Print the options, or with --help=WORD those whose name or group holds the word."),
-      works("VLLM_LOGGING_LEVEL",
+      works("--log-level VLLM_LOGGING_LEVEL",
             one_of({{"debug", debug}, {"info", info}, {"warning", warning}, {"warn", warning},
                     {"error", error}, {"critical", critical}}),
-            field(&ProcessOptions::log_level), "The least severe lines to log."),
+            field(&ProcessOptions::log_level), "The least severe lines to log.", InVllm::none),
+      works("--log-format TOKENMILL_LOG_FORMAT",
+            one_of({{"text", log::Format::text}, {"json", log::Format::json}}),
+            field(&ProcessOptions::log_format), "How the log's lines are written.", InVllm::none),
   };
 }
 // clang-format on
@@ -40,6 +43,8 @@ const Table& table() {
       {"LoRA", adapters()},
       {"Images", images()},
       {"HTTP server", http()},
+      {"TLS", tls()},
+      {"HTTP time-outs and shutdown", timeouts()},
       {"Logging", logging()},
       {"Accepted, with no effect", without_meaning()},
       {"Not supported", not_supported()},

@@ -2,6 +2,7 @@
 
 #include <netdb.h>
 #include <netinet/tcp.h>
+#include <sys/socket.h>
 
 #include <algorithm>
 #include <boost/asio/dispatch.hpp>
@@ -10,6 +11,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "server/http/access_log.h"
 
 namespace tokenmill::http {
 namespace {
@@ -109,6 +111,7 @@ Connection::Connection(Socket socket, ConnectionGroup& group)
       peer_(name_of_peer(socket_)) {
   const int on = 1;
   setsockopt(socket_.native_handle(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  if (group.settings.tls) tls_.emplace(*group.settings.tls);
 }
 
 void Connection::start() {
@@ -123,6 +126,7 @@ void Connection::close_after_answer() {
 }
 
 void Connection::close() {
+  if (state_ == State::idle && tls_) end_idle_tls();
   if (std::exchange(state_, State::closed) == State::closed) return;
   error_code error;
   std::ignore = socket_.close(error);
@@ -137,13 +141,51 @@ void Connection::read() {
   socket_.async_read_some(asio::buffer(read_buffer_),
                           [this, self = shared_from_this()](error_code error, size_t size) {
                             if (error) return close();
-                            on_input({read_buffer_.data(), size});
+                            const std::string_view bytes(read_buffer_.data(), size);
+                            tls_ ? on_encrypted_input(bytes) : on_input(bytes);
                             if (state_ != State::closed) read();
                           });
 }
 
+bool Connection::awaits_input() const {
+  return state_ == State::idle || state_ == State::head || state_ == State::body;
+}
+
+void Connection::on_encrypted_input(std::string_view bytes) {
+  const bool is_last_answer = state_ == State::flushing && !keep_alive_;
+  if (is_last_answer || state_ == State::lingering || state_ == State::closed) return;
+  std::string text;
+  switch (tls_->decrypt(bytes, text)) {
+    case TlsSession::Status::open:
+      if (tls_->has_output()) write();
+      if (!text.empty()) on_input(text);
+      return;
+    case TlsSession::Status::ended:
+      return close();
+    case TlsSession::Status::plain_http:
+      return refuse_plain_http(bytes);
+    case TlsSession::Status::failed:
+      return on_tls_failure();
+  }
+}
+
+void Connection::refuse_plain_http(std::string_view bytes) {
+  tls_.reset();
+  input_ = bytes;
+  parser_->feed(input_);  // for the log
+  reject(error_response(400, "This port takes only TLS: use https:// in the URL."));
+}
+
+void Connection::on_tls_failure() {
+  if (group_.settings.access_log) log::info("{} - TLS failed: {}", peer_, tls_->failure());
+  if (state_ != State::idle) return close();
+  // The alert tells the client why, and has to reach it as an answer would.
+  keep_alive_ = false;
+  complete_answer();
+}
+
 void Connection::on_input(std::string_view bytes) {
-  if (state_ == State::idle || state_ == State::head || state_ == State::body) {
+  if (awaits_input()) {
     input_ += bytes;
     parse();
   } else if (input_.size() < group_.settings.max_header_bytes) {
@@ -186,11 +228,23 @@ void Connection::await_body() {
     refusal.headers.emplace_back("Retry-After", "1");
     return reject(std::move(refusal));
   }
-  if (std::exchange(state_, State::body) == State::head && parser_->expects_continue()) {
-    output_ += "HTTP/1.1 100 Continue\r\n\r\n";
-    write();
+  if (std::exchange(state_, State::body) == State::head) {
+    body_start_ = Clock::now();
+    if (parser_->expects_continue()) {
+      output_ += "HTTP/1.1 100 Continue\r\n\r\n";
+      write();
+    }
   }
-  set_deadline(settings.stall_timeout);
+  set_deadline(patience_for_body());
+}
+
+// Each byte earns time, so a body of any size gets through on a slow line, but not drop by drop.
+Clock::duration Connection::patience_for_body() const {
+  const TransportSettings& settings = group_.settings;
+  if (settings.min_body_rate == 0) return settings.stall_timeout;
+  const std::chrono::milliseconds earned(1000 * parser_->body_bytes() / settings.min_body_rate);
+  const Clock::duration behind = Clock::now() - body_start_ - earned;
+  return settings.stall_timeout - std::max(behind, Clock::duration::zero());
 }
 
 void Connection::count_arriving(size_t bytes) {
@@ -273,10 +327,9 @@ void Connection::append_head(int status, const Headers& headers) {
   output_ += fmt::format("HTTP/1.1 {} {}\r\n", status, reason_phrase(status));
   append(headers);
   if (link_) append(link_->headers);
+  keep_alive_ = keep_alive_ && group_.keeps_alive;
   output_ += keep_alive_ ? "Connection: keep-alive\r\n\r\n" : "Connection: close\r\n\r\n";
-  if (group_.settings.access_log) {
-    log::info("{} - \"{}\" {} {}", peer_, parser_->request_line(), status, reason_phrase(status));
-  }
+  log_access(group_.settings, peer_, *parser_, status);
 }
 
 void Connection::complete_answer() {
@@ -296,13 +349,19 @@ std::function<void()> Connection::unlink() {
 void Connection::write() {
   if (link_) link_->buffered_bytes = output_.size() + in_flight_.size() - written_;
   if (!in_flight_.empty()) return;
-  if (output_.empty()) return on_written();
   in_flight_ = std::exchange(output_, {});
-  write_rest();
+  if (tls_) {
+    std::optional<std::string> encrypted = tls_->encrypt(in_flight_);
+    if (!encrypted) return close();
+    in_flight_ = std::move(*encrypted);
+    if (state_ == State::flushing && !keep_alive_) in_flight_ += tls_->end();
+  }
+  in_flight_.empty() ? on_written() : write_rest();
 }
 
 void Connection::write_rest() {
-  set_deadline(group_.settings.stall_timeout);
+  // What is sent before a request has arrived buys it no time.
+  if (!awaits_input()) set_deadline(group_.settings.stall_timeout);
   socket_.async_write_some(asio::buffer(in_flight_) + written_,
                            [this, self = shared_from_this()](error_code error, size_t size) {
                              if (error || state_ == State::closed) return close();
@@ -328,6 +387,13 @@ void Connection::linger() {
   error_code error;
   if (socket_.shutdown(Socket::shutdown_send, error)) return close();
   set_deadline(kLingerTime);
+}
+
+// Without the closing message, clients report a fault. It is tiny, so one try will do.
+void Connection::end_idle_tls() {
+  if (!in_flight_.empty()) return;
+  const std::string bytes = tls_->end();
+  ::send(socket_.native_handle(), bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 // A deadline moves with every token, so the timer is left to fire early and is then set again.

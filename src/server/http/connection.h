@@ -9,6 +9,7 @@
 #include <unordered_set>
 
 #include "server/http/request_parser.h"
+#include "server/http/tls_session.h"
 #include "server/http/transport.h"
 
 // Private to the transport: Asio is slow to compile.
@@ -29,6 +30,7 @@ struct ConnectionGroup {
   Handler handler;
   std::unordered_set<std::shared_ptr<Connection>> members;
   size_t arriving_bytes = 0;
+  std::atomic<bool> keeps_alive = true;
 };
 
 // One client's socket; I/O thread only. A read is always pending, also while a request is being
@@ -57,10 +59,15 @@ class Connection : public std::enable_shared_from_this<Connection> {
   };
 
   void read();
+  bool awaits_input() const;
+  void on_encrypted_input(std::string_view bytes);
+  void refuse_plain_http(std::string_view bytes);
+  void on_tls_failure();
   void on_input(std::string_view bytes);
   void await_request(Clock::duration patience);
   void parse();
   void await_body();
+  Clock::duration patience_for_body() const;
   void count_arriving(size_t bytes);
   void dispatch();
   void reject(Response response);
@@ -77,6 +84,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void write_rest();
   void on_written();
   void linger();
+  void end_idle_tls();
 
   void set_deadline(Clock::duration from_now);
   void arm_timer();
@@ -86,8 +94,10 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Timer timer_;
   ConnectionGroup& group_;
   std::string peer_;
+  std::optional<TlsSession> tls_;
   State state_ = State::idle;
   Clock::time_point deadline_;
+  Clock::time_point body_start_;
   bool keep_alive_ = true;
   std::optional<RequestParser> parser_;
   std::shared_ptr<Link> link_;
@@ -96,7 +106,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::string input_;
   size_t arriving_bytes_ = 0;  // our share of the group's
   std::string output_;         // waits for `in_flight_` to finish
-  std::string in_flight_;      // being written, from `written_` on
+  std::string in_flight_;      // being written, from `written_` on; under TLS, encrypted
   size_t written_ = 0;
 };
 

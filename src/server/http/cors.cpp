@@ -42,10 +42,13 @@ std::optional<Response> CorsPolicy::preflight(const Request& request) const {
 
 Headers CorsPolicy::response_headers(const Request& request) const {
   const auto origin = request.header("Origin");
-  if (!origin || !allows(origins, *origin)) return {};
+  if (!origin) return {};
+  if (!allows(origins, *origin)) return {{"Vary", "Origin"}};
   // Browsers refuse the wildcard together with credentials.
-  if (allows(origins, "*") && !allow_credentials) return {{"Access-Control-Allow-Origin", "*"}};
-  Headers result = {{"Access-Control-Allow-Origin", std::string(*origin)}, {"Vary", "Origin"}};
+  const bool is_wildcard = allows(origins, "*") && !allow_credentials;
+  Headers result = {{"Access-Control-Allow-Origin", std::string(is_wildcard ? "*" : *origin)},
+                    {"Access-Control-Expose-Headers", "Retry-After, X-Request-Id"}};
+  if (!is_wildcard) result.emplace_back("Vary", "Origin");
   if (allow_credentials) result.emplace_back("Access-Control-Allow-Credentials", "true");
   return result;
 }

@@ -3,11 +3,9 @@
 #include <netdb.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <filesystem>
 #include <memory>
 #include <set>
 #include <system_error>
@@ -47,19 +45,6 @@ bool bind_port(int socket, const addrinfo& address) {
   return bind(socket, address.ai_addr, address.ai_addrlen) == 0;
 }
 
-// A socket file that a killed server left behind.
-bool is_abandoned(const sockaddr_un& address) {
-  std::error_code ignored;
-  if (!std::filesystem::is_socket(address.sun_path, ignored)) return false;
-  // A datagram socket is refused only if nothing holds the file; a live server gives EPROTOTYPE.
-  const int probe = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-  const bool refused =
-      connect(probe, reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 &&
-      errno == ECONNREFUSED;
-  close(probe);
-  return refused;
-}
-
 }  // namespace
 
 Listener::Listener(Endpoint endpoint) : endpoint_(std::move(endpoint)) {
@@ -74,15 +59,16 @@ Listener::Listener(Endpoint endpoint) : endpoint_(std::move(endpoint)) {
 }
 
 Listener::~Listener() {
+  if (socket_file_) socket_file_->remove();
   for (const int socket : sockets_) close(socket);
-  if (!endpoint_.unix_socket.empty()) unlink(endpoint_.unix_socket.c_str());
 }
 
 std::string Listener::url() const {
   if (!endpoint_.unix_socket.empty()) return "unix:" + endpoint_.unix_socket;
   const std::string host = endpoint_.host.empty() ? "0.0.0.0" : endpoint_.host;
   const bool is_ipv6 = host.find(':') != std::string::npos;
-  return fmt::format("http://{}:{}", is_ipv6 ? "[" + host + "]" : host, endpoint_.port);
+  return fmt::format("{}://{}:{}", endpoint_.is_tls ? "https" : "http",
+                     is_ipv6 ? "[" + host + "]" : host, endpoint_.port);
 }
 
 std::vector<int> Listener::listen() {
@@ -124,14 +110,15 @@ void Listener::bind_network() {
 }
 
 void Listener::bind_unix_socket() {
-  sockaddr_un address{.sun_family = AF_UNIX};
-  if (endpoint_.unix_socket.size() >= sizeof address.sun_path) fail(ENAMETOOLONG);
-  endpoint_.unix_socket.copy(address.sun_path, sizeof address.sun_path - 1);
-  if (is_abandoned(address)) unlink(address.sun_path);
   const int socket = ::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
   if (socket < 0) fail(errno);
+  try {
+    socket_file_.emplace(socket, endpoint_.unix_socket, endpoint_.unix_socket_mode);
+  } catch (const Error&) {
+    close(socket);
+    throw;
+  }
   sockets_.push_back(socket);
-  if (bind(socket, reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) fail(errno);
 }
 
 void Listener::fail(int error_number) {

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
+
+#include "server/http/socket_file.h"
 
 namespace tokenmill::http {
 
@@ -9,6 +12,8 @@ struct Endpoint {
   std::string host;         // a name or an address; empty for all interfaces
   int port = 0;             // 0 takes a free one
   std::string unix_socket;  // a path; overrides host and port
+  std::optional<int> unix_socket_mode;
+  bool is_tls = false;  // for its URL
 };
 
 // Holds an endpoint from the start, so that a taken port is found before the model loads.
@@ -23,8 +28,11 @@ class Listener {
 
   int port() const { return endpoint_.port; }
 
-  // "http://HOST:PORT" or "unix:PATH".
+  // "http://HOST:PORT", the same with https, or "unix:PATH".
   std::string url() const;
+
+  // The destructor removes it.
+  const std::optional<SocketFile>& socket_file() const { return socket_file_; }
 
   // The listening sockets, which the caller now owns. Throws Error.
   std::vector<int> listen();
@@ -36,6 +44,7 @@ class Listener {
 
   Endpoint endpoint_;
   std::vector<int> sockets_;
+  std::optional<SocketFile> socket_file_;
 };
 
 }  // namespace tokenmill::http

@@ -68,7 +68,7 @@ void Router::dispatch(const std::shared_ptr<Exchange>& exchange) const {
 std::string route_path(std::string_view path, std::string_view root_path) {
   std::string result = tidy_slashes(path);
   const std::string root = tidy_slashes(root_path);
-  if (result.starts_with(root + "/")) result.erase(0, root.size());
+  if (result == root || result.starts_with(root + "/")) result.erase(0, root.size());
   return result.empty() ? "/" : result;
 }
 

@@ -41,6 +41,8 @@ class Transport::Loop {
     thread_ = std::thread([this] { run(); });
   }
 
+  void end_keep_alive() { group_.keeps_alive = false; }
+
   void stop(std::chrono::milliseconds grace) {
     if (!thread_.joinable()) return;
     asio::post(*group_.io, [this] {
@@ -115,6 +117,8 @@ Transport::Transport(Listener& listener, TransportSettings settings, Handler han
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only if out of memory
 Transport::~Transport() { stop({}); }
+
+void Transport::end_keep_alive() { loop_->end_keep_alive(); }
 
 void Transport::stop(std::chrono::milliseconds grace) { loop_->stop(grace); }
 

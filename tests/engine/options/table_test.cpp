@@ -32,6 +32,7 @@ std::string unusual_value(const Option& option) {
       {"--override-pooler-config", R"({"dimensions":7})"},
       {"--structured-outputs-config", R"({"backend":"auto"})"},
       {"--limit-mm-per-prompt", "image=7"},
+      {"--root-path", "/llm"},
       {"--lora-modules", "name=path"}};
   if (compound.contains(option.name())) return compound.at(option.name());
   switch (option.type.kind) {
@@ -68,6 +69,10 @@ void expect_declared_behaviour(const Option& option, std::string_view name) {
   auto [arguments, variables] = invocation(option, name, value);
   if (name == "--enable-auto-tool-choice") arguments.emplace_back("--tool-call-parser=hermes");
   if (name == "--lora-modules") arguments.emplace_back("--enable-lora");
+  if (name == "--uds-mode") arguments.emplace_back("--uds=socket");
+  if (name.starts_with("--ssl-")) {
+    arguments.insert(arguments.begin(), {"--ssl-certfile=a.pem", "--ssl-ca-certs=b.pem"});
+  }
   const std::string shown(name.starts_with('-') ? option.name() : name);
   if (option.disposition == Disposition::refused) {
     EXPECT_THAT(failure(arguments, variables), AllOf(HasSubstr(shown), HasSubstr("not supported")));
