@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "server/web/page.h"
 
 namespace tokenmill {
 namespace {
@@ -24,7 +25,9 @@ ApiKeys::Digest digest_of(std::string_view key) {
 
 }  // namespace
 
-bool needs_key(std::string_view path) { return std::ranges::count(kOpenPaths, path) == 0; }
+bool needs_key(std::string_view path) {
+  return std::ranges::count(kOpenPaths, path) == 0 && !web::is_page_file(path);
+}
 
 ApiKeys::ApiKeys(const std::vector<std::string>& keys) {
   for (const std::string& key : keys) digests_.push_back(digest_of(trim(key)));

@@ -14,6 +14,7 @@
 #include "server/responses/routes.h"
 #include "server/route.h"
 #include "server/status.h"
+#include "server/web/page.h"
 
 namespace tokenmill {
 namespace {
@@ -173,6 +174,7 @@ http::Router all_routes(ServedModel& model, const ServerOptions& options) {
   offer(table.development(), options.dev_mode, "VLLM_SERVER_DEV_MODE");
   add(router, open);
   add_unimplemented(router);
+  if (!options.disable_web_page) web::add_page(router, model);
   if (!options.disable_openapi) {
     router.add("GET", "/openapi.json",
                fixed_answer(http::json_response(openapi::document(open, options))));

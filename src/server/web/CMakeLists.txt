@@ -1,0 +1,22 @@
+# Compiles assets/ in: index.html is served at /, and the others at /web/NAME.
+set(type.css text/css)
+set(type.html text/html)
+set(type.js text/javascript)
+set(type.svg image/svg+xml)
+
+file(GLOB assets CONFIGURE_DEPENDS assets/*.css assets/*.html assets/*.js assets/*.svg)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${assets})
+
+set(rows "")
+foreach(asset IN LISTS assets)
+  get_filename_component(name ${asset} NAME)
+  get_filename_component(extension ${asset} LAST_EXT)
+  set(path /web/${name})
+  if(name STREQUAL index.html)
+    set(path /)
+  endif()
+  file(READ ${asset} text)
+  string(APPEND rows "{\"${path}\", \"${type${extension}}; charset=utf-8\", R\"asset(${text})asset\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT web_files.inc CONTENT "@rows@" @ONLY)
+target_include_directories(tokenmill_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
