@@ -16,6 +16,9 @@ PROXIES = {name: value for name, value in os.environ.items() if name.lower().end
 # What a root needs to reach the network as this machine does.
 ONLINE = PROXIES | dict.fromkeys(("SSL_CERT_FILE", "PIP_CERT", "CARGO_HTTP_CAINFO"), "/run/ca.pem")
 
+# As in Debian's own image. debootstrap leaves it out, and it holds the newer Rust.
+SECURITY_UPDATES = "deb http://deb.debian.org/debian-security bookworm-security main\n"
+
 
 @dataclass(frozen=True)
 class DebianRoot:
@@ -41,6 +44,7 @@ class DebianRoot:
             shutil.copy(name, root / name)
         shutil.copy(HOST_CA_BUNDLE, root / ONLINE["SSL_CERT_FILE"])
         (root / "etc/dpkg/dpkg.cfg.d/no-sync").write_text("force-unsafe-io\n")
+        (root / "etc/apt/sources.list.d/security.list").write_text(SECURITY_UPDATES)
         return root
 
     def command(self, *arguments, user=0, env=None, cwd="/", mounts=None, read_only=False):

@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <utility>
 
 #include "base/error.h"
+#include "base/files.h"
+#include "checkpoint/hub/settings.h"
 #include "cli/client/reply.h"
 
 namespace tokenmill {
@@ -14,6 +15,24 @@ namespace {
 bool is_loopback(std::string_view url) {
   return std::ranges::any_of(std::array{"://127.", "://localhost:", "://[::1]"},
                              [&](const char* host) { return url.find(host) != url.npos; });
+}
+
+// libcurl's built-in paths are right only on the distribution that it was built for.
+void trust_certificates(CURL* curl) {
+  static const hub::Settings settings = hub::read_network_settings();
+  static std::string certificates = [] {
+    std::string joined;
+    for (const std::string& path : settings.ca_bundles) joined += read_text_file(path) + "\n";
+    return joined;
+  }();
+  if (!settings.ca_folder.empty()) {
+    curl_easy_setopt(curl, CURLOPT_CAPATH, settings.ca_folder.c_str());
+  }
+  curl_easy_setopt(curl, CURLOPT_CAINFO, nullptr);
+  if (certificates.empty()) return;
+  curl_blob blob{certificates.data(), certificates.size(), CURL_BLOB_NOCOPY};
+  curl_easy_setopt(curl, CURLOPT_CAINFO_BLOB, &blob);
+  curl_easy_setopt(curl, CURLOPT_PROXY_CAINFO_BLOB, &blob);
 }
 
 }  // namespace
@@ -32,7 +51,7 @@ Transfer::Transfer(const Target& target, long timeout_seconds, Sink sink) : sink
   set(CURLOPT_WRITEFUNCTION, &receive);
   set(CURLOPT_WRITEDATA, this);
   if (is_loopback(target.url)) set(CURLOPT_PROXY, "");
-  if (const char* file = std::getenv("SSL_CERT_FILE")) set(CURLOPT_CAINFO, file);
+  if (!target.url.starts_with("http://")) trust_certificates(handle());
   set(CURLOPT_SSL_VERIFYPEER, target.insecure ? 0L : 1L);
   set(CURLOPT_SSL_VERIFYHOST, target.insecure ? 0L : 2L);
 }
