@@ -3,7 +3,7 @@ find_library(EDIT_LIBRARY edit REQUIRED)
 find_package(OpenSSL REQUIRED)
 
 tokenmill_library(cli
-  SOURCES *.cpp batch/*.cpp bench/*.cpp client/*.cpp completion/*.cpp
+  SOURCES *.cpp batch/*.cpp bench/*.cpp client/*.cpp completion/*.cpp eval/*.cpp
   PUBLIC tokenmill_base
   PRIVATE tokenmill_backend_cpu tokenmill_backend_weights tokenmill_engine tokenmill_frontend
           tokenmill_hub tokenmill_models tokenmill_options tokenmill_server CURL::libcurl

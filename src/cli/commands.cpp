@@ -15,6 +15,7 @@
 #include "cli/client/terminal.h"
 #include "cli/collect_env.h"
 #include "cli/completion/completion.h"
+#include "cli/eval/eval.h"
 #include "cli/inspect.h"
 #include "cli/serve.h"
 #include "cli/weight_cache.h"
@@ -38,6 +39,7 @@ constexpr std::array kCommands = {
     Command{"inspect", "Say whether a model is supported, and what memory it needs", inspect},
     Command{"bench", "Measure a server, or the engine alone", bench::run,
             "serve latency throughput"},
+    Command{"eval", "Measure perplexity, and what a quantized format costs", eval::run},
     Command{"compile", "Pack a model's weights ahead of time, for a fast start", compile},
     Command{"cache", "List or clear the packed weights", manage_cache, "list clear"},
     Command{"collect-env", "Describe this build and machine, for a bug report", collect_env},

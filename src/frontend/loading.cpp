@@ -1,67 +1,15 @@
 #include "frontend/loading.h"
 
 #include <future>
-#include <optional>
 #include <thread>
 #include <utility>
 
 #include "base/resources.h"
-#include "checkpoint/hub/model_source.h"
 #include "engine/engine_factory.h"
+#include "frontend/download.h"
 
 namespace tokenmill {
 namespace {
-
-ModelSource open_source(const SourceOptions& options, const std::string& name,
-                        const std::string& revision) {
-  return ModelSource(
-      name,
-      {.revision = revision, .download_dir = options.download_dir, .token = options.hf_token});
-}
-
-// A model, and any draft model, that have passed every check that needs no weights.
-class Download {
- public:
-  explicit Download(const Options& options)
-      : options_(options.source),
-        needs_weights_(options.engine.load_format != EngineOptions::LoadFormat::dummy),
-        source_(open_source(options_, options_.model, options_.revision)),
-        models_{describe_model(options.engine, source_.fetch_config(),
-                               options.frontend.mm_processor_kwargs)} {
-    const EngineOptions::Speculation& speculation = options.engine.speculation;
-    if (speculation.method != EngineOptions::Speculation::Method::draft_model) return;
-    draft_.emplace(open_source(options_, speculation.model, speculation.revision));
-    models_.draft = describe_draft(options.engine, models_.target, draft_->fetch_config());
-  }
-
-  const std::filesystem::path& folder() const { return models_.target.folder; }
-
-  std::filesystem::path fetch_tokenizer() {
-    const std::string& name = options_.tokenizer.empty() ? options_.model : options_.tokenizer;
-    if (name == options_.model && options_.tokenizer_revision.empty())
-      return source_.fetch_tokenizer();
-    return open_source(options_, name, options_.tokenizer_revision).fetch_tokenizer();
-  }
-
-  const ModelChoice& fetch_weights() {
-    if (needs_weights_) source_.fetch_weights();
-    if (needs_weights_ && draft_) draft_->fetch_weights();
-    return models_;
-  }
-
- private:
-  SourceOptions options_;
-  bool needs_weights_;
-  ModelSource source_;
-  std::optional<ModelSource> draft_;
-  ModelChoice models_;
-};
-
-ThreadChoice threads_for(const Options& options) {
-  const EngineOptions& engine = options.engine;
-  return choose_threads(read_cpu_limits(options.process.system_root), engine.threads,
-                        engine.threads_bind, engine.omp_num_threads);
-}
 
 // Unlike that of std::async, this future does not wait for its thread when it is destroyed.
 template <class Task>
@@ -73,6 +21,12 @@ auto start_detached(Task task) {
 }
 
 }  // namespace
+
+ThreadChoice threads_for(const Options& options) {
+  const EngineOptions& engine = options.engine;
+  return choose_threads(read_cpu_limits(options.process.system_root), engine.threads,
+                        engine.threads_bind, engine.omp_num_threads);
+}
 
 std::filesystem::path fetch_config(const SourceOptions& options) {
   return open_source(options, options.model, options.revision).fetch_config();

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 
+#include "base/resources.h"
 #include "base/thread_pool.h"
 #include "engine/engine.h"
 #include "engine/engine_loop.h"
@@ -50,6 +51,9 @@ class RunningModel {
   EngineLoop loop_;
   ServedModel served_;
 };
+
+// The compute threads that the options ask for.
+ThreadChoice threads_for(const Options& options);
 
 // Fetches the model's settings but no weights, and returns their folder.
 std::filesystem::path fetch_config(const SourceOptions& options);

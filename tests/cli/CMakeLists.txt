@@ -1,3 +1,3 @@
 tokenmill_test(cli
   SOURCES *.cpp
-  LIBRARIES tokenmill_cli)
+  LIBRARIES tokenmill_cli tokenmill_text)
