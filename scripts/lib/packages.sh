@@ -20,6 +20,7 @@ serving_packages=(
 )
 
 checking_packages=(
+  chromium
   clang-format-19
   clang-tidy-22
   curl
@@ -31,6 +32,7 @@ checking_packages=(
   openssl
   procps
   shellcheck
+  systemd
   zsh
 )
 

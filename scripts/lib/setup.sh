@@ -9,6 +9,8 @@ venv=$cache_dir/venv
 
 # shellcheck source=scripts/lib/packages.sh
 source "$root/scripts/lib/packages.sh"
+# shellcheck source=scripts/lib/outside_tools.sh
+source "$root/scripts/lib/outside_tools.sh"
 
 say() { printf 'tokenmill: %s\n' "$*" >&2; }
 
@@ -191,6 +193,8 @@ set_up_for_checks() {
   ensure_cargo
   ensure_clippy_and_rustfmt
   with_lock "$cache_dir/venv.lock" update_venv "$venv" tests/requirements.txt
+  with_lock "$cache_dir/venv.lock" ensure_kserve
+  with_lock "$cache_dir/venv.lock" ensure_prometheus
   with_lock "$root/build/.lock" configure -DTOKENMILL_BUILD_TESTS=ON -DTOKENMILL_BUILD_PYTHON=ON \
     "-DPython_EXECUTABLE=$venv/bin/python"
 }
