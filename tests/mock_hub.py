@@ -114,6 +114,8 @@ class Handler(BaseHTTPRequestHandler):
         self.hub = hub = self.server.hub
         parts = [unquote(part) for part in urlsplit(self.path).path.split("/")[1:]]
         if parts[0] == "api":
+            if hub.is_mirror or "/".join(parts[2:4]) != REPOSITORY:
+                return self.refuse(401, {})
             return self.describe(parts[4], hub.refs.get(parts[5], parts[5]))
         repository, route, revision = "/".join(parts[:2]), parts[2], parts[3]
         name = "/".join(parts[4:])

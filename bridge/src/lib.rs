@@ -2,6 +2,7 @@
 //! `include/bridge/bridge.h` is the interface.
 
 mod ffi;
+mod gguf;
 mod grammar;
 mod picture;
 mod sentencepiece;

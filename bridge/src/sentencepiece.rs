@@ -1,6 +1,6 @@
 //! SentencePiece's tokenizer.model as a `tokenizers` object.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 
 use prost::Message;
 use tokenizers::models::bpe::BPE;
@@ -54,10 +54,10 @@ struct NormalizerSpec {
 }
 
 const BPE_MODEL: i32 = 2;
-const NORMAL: i32 = 1;
-const UNKNOWN: i32 = 2;
-const CONTROL: i32 = 3;
-const USER_DEFINED: i32 = 4;
+pub const NORMAL: i32 = 1;
+pub const UNKNOWN: i32 = 2;
+pub const CONTROL: i32 = 3;
+pub const USER_DEFINED: i32 = 4;
 
 pub fn convert(file: &[u8]) -> Result<Tokenizer> {
     let model = Model::decode(file).ok().filter(|model| !model.pieces.is_empty());
@@ -79,6 +79,20 @@ pub fn convert(file: &[u8]) -> Result<Tokenizer> {
     Ok(tokenizer)
 }
 
+/// SentencePiece joins whichever neighbours make the piece with the best score.
+pub fn merges_by_score(pieces: &[(&str, f32)]) -> Vec<(String, String)> {
+    let texts: HashSet<&str> = pieces.iter().map(|piece| piece.0).collect();
+    let mut merges = Vec::new();
+    for (text, score) in pieces {
+        let splits = text.char_indices().skip(1).map(|(index, _)| text.split_at(index));
+        let known = splits.filter(|(a, b)| texts.contains(a) && texts.contains(b));
+        merges.extend(known.map(|(left, right)| (*score, left, right)));
+    }
+    // Of equal scores it takes the leftmost pair, which in a run is the one that grew longest.
+    merges.sort_by(|a, b| b.0.total_cmp(&a.0).then(b.1.len().cmp(&a.1.len())));
+    merges.into_iter().map(|(_, left, right)| (left.into(), right.into())).collect()
+}
+
 impl Model {
     fn texts(&self, kind: i32) -> impl Iterator<Item = &str> {
         self.pieces.iter().filter(move |piece| piece.kind() == kind).map(|piece| &*piece.text)
@@ -96,19 +110,9 @@ impl Model {
         bpe.build()
     }
 
-    /// SentencePiece joins whichever neighbours make the piece with the best score.
     fn merges(&self) -> Vec<(String, String)> {
-        let normal = || self.pieces.iter().filter(|piece| piece.kind() == NORMAL);
-        let scores: HashMap<_, _> = normal().map(|piece| (&*piece.text, piece.score)).collect();
-        let mut merges = Vec::new();
-        for Piece { text, score, .. } in normal() {
-            let splits = text.char_indices().skip(1).map(|(index, _)| text.split_at(index));
-            let known = splits.filter(|(a, b)| scores.contains_key(a) && scores.contains_key(b));
-            merges.extend(known.map(|(left, right)| (*score, left, right)));
-        }
-        // Of equal scores it takes the leftmost pair, which in a run is the one that grew longest.
-        merges.sort_by(|a, b| b.0.total_cmp(&a.0).then(b.1.len().cmp(&a.1.len())));
-        merges.into_iter().map(|(_, left, right)| (left.into(), right.into())).collect()
+        let normal = self.pieces.iter().filter(|piece| piece.kind() == NORMAL);
+        merges_by_score(&normal.map(|piece| (&*piece.text, piece.score)).collect::<Vec<_>>())
     }
 
     /// User-defined pieces are cut out of the normalized text, the longest first.

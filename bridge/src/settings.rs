@@ -17,6 +17,15 @@ use crate::Result;
 const QWEN2_WORDS: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
 const NO_NORMALIZER: Option<NormalizerWrapper> = None;
 
+/// What a tokenizer is read from.
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum Source {
+    Json,
+    SentencePiece,
+    Gguf,
+}
+
 #[derive(Deserialize)]
 pub struct Settings {
     /// The Transformers class. Some keep the file's vocabulary but split text their own way.
@@ -32,8 +41,8 @@ pub struct Settings {
     /// These are added only if no added token is spelled so.
     special_tokens: Vec<AddedToken>,
     pub eos_token: Option<String>,
-    /// Such a file does not say which special tokens stand around a text.
-    pub is_sentencepiece: bool,
+    pub source: Source,
+    /// Only tokenizer.json says by itself which special tokens stand around a text.
     tokens_before: Vec<String>,
     tokens_after: Vec<String>,
 }
@@ -58,7 +67,7 @@ impl Settings {
         missing.retain(|token| !known.contains_key(&token.content));
         tokenizer.add_tokens(&missing);
         tokenizer.set_encode_special_tokens(self.split_special_tokens);
-        if self.is_sentencepiece {
+        if self.source != Source::Json {
             surround(tokenizer, &self.tokens_before, &self.tokens_after)?;
         }
         Ok(())

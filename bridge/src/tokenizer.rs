@@ -8,8 +8,8 @@ use tokenizers::{
     PostProcessorWrapper, PreTokenizerWrapper, TokenizerImpl, TruncationParams,
 };
 
-use crate::settings::Settings;
-use crate::{sentencepiece, Result};
+use crate::settings::{Settings, Source};
+use crate::{gguf, sentencepiece, Result};
 
 type BpeTokenizer = TokenizerImpl<
     BPE,
@@ -50,9 +50,10 @@ impl Deref for Tokenizer {
 impl Tokenizer {
     pub fn new(definition: &[u8], settings: &Settings) -> Result<Self> {
         tokenizers::utils::parallelism::set_parallelism(false);
-        let mut inner = match settings.is_sentencepiece {
-            true => sentencepiece::convert(definition)?,
-            false => read_json(definition)?,
+        let mut inner = match settings.source {
+            Source::Json => read_json(definition)?,
+            Source::SentencePiece => sentencepiece::convert(definition)?,
+            Source::Gguf => gguf::convert(definition)?,
         };
         settings.apply(&mut inner)?;
         Ok(Self {

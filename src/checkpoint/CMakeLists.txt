@@ -1,5 +1,5 @@
 tokenmill_library(checkpoint
-  SOURCES *.cpp pickle/*.cpp quantized/*.cpp
+  SOURCES *.cpp gguf/*.cpp pickle/*.cpp quantized/*.cpp
   PUBLIC tokenmill_quant)
 
 add_subdirectory(hub)

@@ -9,6 +9,8 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "checkpoint/gguf/file.h"
+#include "checkpoint/gguf/settings.h"
 
 namespace tokenmill {
 namespace {
@@ -34,6 +36,7 @@ bool is_usually_quantized(std::string_view module) {
 }  // namespace
 
 Json read_config_json(const fs::path& folder) {
+  if (gguf::is_gguf(folder)) return gguf::read_config(folder);
   const fs::path path = folder / "config.json";
   if (!is_listed(path)) {
     refuse_weights_in(folder, ".gguf");

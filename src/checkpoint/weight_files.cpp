@@ -7,6 +7,8 @@
 #include <set>
 
 #include "base/error.h"
+#include "checkpoint/gguf/file.h"
+#include "checkpoint/gguf/weights.h"
 #include "checkpoint/pickle/torch_file.h"
 #include "checkpoint/shard_index.h"
 
@@ -59,6 +61,9 @@ bool is_listed(const fs::path& path) {
 void refuse_weights_in(const fs::path& folder, std::string_view extension) {
   const std::vector<fs::path> files = files_with_extension(folder, extension);
   if (files.empty()) return;
+  if (extension == ".gguf") {
+    throw Error("to load {}, name that file instead of its folder", files.front().string());
+  }
   throw Error(
       "{}: such {} weights are not supported; use a checkpoint of this model in the "
       "Transformers format",
@@ -66,6 +71,13 @@ void refuse_weights_in(const fs::path& folder, std::string_view extension) {
 }
 
 TensorMap WeightFiles::open(const fs::path& path) {
+  if (gguf::is_gguf(path)) {
+    return gguf::read_weights(path, [this](const fs::path& part) {
+      const std::span<const std::byte> bytes = files_.emplace_back(part).bytes();
+      stamp_ += stamp_of(part, bytes);
+      return bytes;
+    });
+  }
   if (is_listed(path) && !fs::is_directory(path)) {
     return path.extension() == ".json" ? open_shards(path) : open_files({path});
   }

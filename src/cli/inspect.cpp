@@ -65,7 +65,7 @@ std::string describe_fit(const Inspection& found) {
 void print_memory(const Inspection& found) {
   const Footprint& footprint = found.footprint;
   print_row("Weights", fmt::format("{} in {}", describe_bytes(footprint.memory.weights),
-                                   name_of(footprint.weight_format)));
+                                   footprint.format_name));
   for (const auto& [format, bytes] : found.alternatives) {
     print_row("", fmt::format("{} with --quantization {}", describe_bytes(bytes), name_of(format)));
   }
@@ -90,7 +90,7 @@ Json to_json(const Inspection& found) {
           {"parameters", footprint.parameters},
           {"active_parameters", footprint.active_parameters},
           {"max_model_len", found.context},
-          {"weight_format", name_of(footprint.weight_format)},
+          {"weight_format", footprint.format_name},
           {"weight_bytes", footprint.memory.weights},
           {"scratch_bytes", footprint.memory.scratch},
           {"kv_format", name_of(found.kv_format)},

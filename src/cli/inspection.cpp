@@ -1,21 +1,35 @@
 #include "cli/inspection.h"
 
+#include <algorithm>
+
 #include "backend/cpu/cpu_backend.h"
 #include "base/error.h"
 #include "base/resources.h"
 #include "base/rounding.h"
+#include "checkpoint/checkpoint.h"
+#include "checkpoint/gguf/file.h"
+#include "checkpoint/hub/model_source.h"
 #include "engine/kv_budget.h"
 #include "engine/model_choice.h"
 #include "engine/precision.h"
-#include "frontend/loading.h"
 #include "plan/cache_groups.h"
 
 namespace tokenmill {
 namespace {
 
-// A model whose weights are saved in a form that we cannot read is still worth measuring.
-void describe(const Options& options, Inspection& found) {
-  const std::filesystem::path folder = fetch_config(options.source);
+bool has_weights(const ModelConfig& config) {
+  std::vector<std::string> names = config.saved_format->weight_files;
+  for (const WeightLayout& layout : kWeightLayouts) {
+    names.insert(names.end(), {layout.single, layout.index});
+  }
+  const auto is_there = [&](const std::string& name) { return is_listed(config.folder / name); };
+  return gguf::is_gguf(config.folder) || std::ranges::any_of(names, is_there);
+}
+
+// A model whose weights are saved in a form that we cannot read is still worth measuring. Only its
+// weights show the format of each layer of a quantized model, so they are used if they are here.
+Checkpoint describe(const Options& options, const std::filesystem::path& folder,
+                    Inspection& found) {
   const std::string& processor = options.frontend.mm_processor_kwargs;
   EngineOptions without_weights = options.engine;
   without_weights.load_format = EngineOptions::LoadFormat::dummy;
@@ -24,9 +38,13 @@ void describe(const Options& options, Inspection& found) {
   if (!found.config.stored_type) found.config.stored_type = FloatType::f32;
   try {
     describe_model(options.engine, folder, processor);
+    if (found.config.saved_format && has_weights(found.config)) {
+      return open_checkpoint(found.config);
+    }
   } catch (const Error& error) {
     found.weights_fault = error.what();
   }
+  return dummy_checkpoint(found.config, 0);
 }
 
 int fit_context(const EngineOptions& options, const KvBudgetInputs& inputs) {
@@ -66,7 +84,10 @@ void measure_cache(const EngineOptions& options, const StepLimits& limits, const
 Inspection inspect_model(const Options& options) {
   Inspection found;
   found.usable_memory = usable_memory(options.process.system_root);
-  describe(options, found);
+  ModelSource source(options.source.model, {.revision = options.source.revision,
+                                            .download_dir = options.source.download_dir,
+                                            .token = options.source.hf_token});
+  const Checkpoint checkpoint = describe(options, source.preview(), found);
   const Precision precision = choose_precision(options.engine);
   const StepLimits limits = choose_limits(options.engine, found.config);
   found.context = limits.positions;
@@ -76,12 +97,14 @@ Inspection inspect_model(const Options& options) {
                                     .allow_bf16_inputs = precision.allow_bf16_inputs,
                                     .measure_only = true};
   const auto measure = [&](std::optional<WeightFormat> quantization, Backend& backend) {
-    return measure_model(found.config, backend, {quantization, precision.narrow_to, limits});
+    return measure_model(found.config, checkpoint, backend,
+                         {quantization, precision.narrow_to, limits});
   };
   const auto backend = make_cpu_backend(pool, measuring);
   found.footprint = measure(precision.quantization, *backend);
   measure_cache(options.engine, limits, *backend, found);
-  for (const WeightFormat format : {WeightFormat::int8, WeightFormat::mxfp6}) {
+  if (is_quantized(found.config)) return found;
+  for (const WeightFormat format : {WeightFormat::int8, WeightFormat::mxfp6, WeightFormat::int4}) {
     if (format == precision.quantization) continue;
     found.alternatives.push_back(
         {format, measure(format, *make_cpu_backend(pool, measuring)).memory.weights});

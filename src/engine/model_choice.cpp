@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "checkpoint/gguf/file.h"
+#include "engine/precision.h"
 
 namespace tokenmill {
 namespace {
@@ -40,10 +42,23 @@ bool reads_weights(const EngineOptions& options) {
   return options.load_format != EngineOptions::LoadFormat::dummy;
 }
 
+void check_load_format(const EngineOptions& options, const std::filesystem::path& model) {
+  using Format = EngineOptions::LoadFormat;
+  const bool is_gguf = gguf::is_gguf(model);
+  if (options.load_format == Format::gguf && !is_gguf) {
+    throw Error("--load-format gguf needs a GGUF file, or a name such as owner/model:Q4_K_M");
+  }
+  if (is_gguf &&
+      (options.load_format == Format::safetensors || options.load_format == Format::pt)) {
+    throw Error("{} is a GGUF file: drop --load-format", model.string());
+  }
+}
+
 }  // namespace
 
 ModelConfig describe_model(const EngineOptions& options, const std::filesystem::path& folder,
                            const std::string& processor_overrides) {
+  check_load_format(options, folder);
   ModelUse use{.task = task_of(options),
                .processor_overrides = processor_overrides,
                .pooling_type = pooling_type_of(options.pooler),
@@ -53,6 +68,7 @@ ModelConfig describe_model(const EngineOptions& options, const std::filesystem::
     use.task = ModelTask::embed;
     model = read_model_config(folder, options.hf_overrides, use);
   }
+  check_quantization(options.quantization, model);
   choose_limits(options, model);
   return model;
 }

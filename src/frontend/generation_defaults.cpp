@@ -2,6 +2,8 @@
 
 #include "base/json.h"
 #include "base/log.h"
+#include "checkpoint/gguf/file.h"
+#include "checkpoint/gguf/settings.h"
 #include "frontend/json_fields.h"
 
 namespace tokenmill {
@@ -37,10 +39,14 @@ void apply_settings(const Field& config, GenerationDefaults& defaults) {
   validate(sampling, /*vocab_size=*/1, kAllLogprobs);
 }
 
+Json read_settings(const fs::path& file) {
+  return gguf::is_gguf(file) ? gguf::read_generation_config(file) : read_json_file(file);
+}
+
 std::vector<TokenId> read_eos_tokens(const fs::path& file) {
   std::vector<TokenId> tokens;
   if (!fs::exists(file)) return tokens;
-  read_object(read_json_file(file), file.string(), [&](const Field& config) {
+  read_object(read_settings(file), file.string(), [&](const Field& config) {
     const Field eos = config["eos_token_id"];
     if (eos)
       tokens = eos.is_list() ? eos.as<std::vector<TokenId>>() : std::vector{eos.as<TokenId>()};
@@ -71,7 +77,8 @@ GenerationDefaults read_generation_defaults(const FrontendOptions& options,
                                             const fs::path& model_folder) {
   const std::string& choice = options.generation_config;
   const bool is_folder = choice != "auto" && choice != "vllm";
-  const fs::path file = (is_folder ? fs::path(choice) : model_folder) / kFileName;
+  const fs::path folder = is_folder ? fs::path(choice) : model_folder;
+  const fs::path file = gguf::is_gguf(folder) ? folder : folder / kFileName;
   const bool exists = fs::exists(file);
   if (is_folder && !exists) {
     throw Error("--generation-config must be auto, vllm or a folder with a {}, got '{}'", kFileName,
@@ -80,7 +87,7 @@ GenerationDefaults read_generation_defaults(const FrontendOptions& options,
 
   GenerationDefaults defaults;
   defaults.eos_token_ids = read_eos_tokens(exists ? file : model_folder / "config.json");
-  Json settings = exists && choice != "vllm" ? read_json_file(file) : Json::object();
+  Json settings = exists && choice != "vllm" ? read_settings(file) : Json::object();
   if (settings["top_k"] == kTransformersTopK) settings.erase("top_k");
 
   const Json overrides = parse_json(options.override_generation_config);

@@ -83,7 +83,7 @@ ModelConfig read_model_config(const std::filesystem::path& folder, std::string_v
                               const ModelUse& use) {
   auto json = std::make_shared<Json>(read_config_json(folder));
   apply_overrides(*json, overrides);
-  const Config config(json, (folder / "config.json").string());
+  const Config config(json, (is_directory(folder) ? folder / "config.json" : folder).string());
   const Match match = match_family(config);
   const auto saved_format = saved_format_of(folder, config, use);
   const Config processor(

@@ -6,6 +6,8 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "bridge/call.h"
+#include "checkpoint/gguf/file.h"
+#include "text/gguf_tokenizer.h"
 #include "text/tokenizer_config.h"
 #include "text/utf8.h"
 
@@ -17,6 +19,7 @@ static_assert(sizeof(TokenId) == sizeof(uint32_t));
 namespace {
 
 std::filesystem::path find_definition(const std::filesystem::path& folder) {
+  if (gguf::is_gguf(folder)) return folder;
   for (const char* name : {"tokenizer.json", "tokenizer.model"}) {
     if (std::filesystem::exists(folder / name)) return folder / name;
   }
@@ -28,6 +31,7 @@ std::filesystem::path find_definition(const std::filesystem::path& folder) {
 }
 
 std::string read_definition(const std::filesystem::path& path) {
+  if (gguf::is_gguf(path)) return read_gguf_tokenizer(path);
   if (path.extension() == ".json") return read_text_file(path);
   const MappedFile file(path);
   return {reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size()};

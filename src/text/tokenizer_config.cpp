@@ -6,6 +6,8 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/json.h"
+#include "checkpoint/gguf/file.h"
+#include "text/gguf_tokenizer.h"
 
 namespace tokenmill {
 namespace {
@@ -17,6 +19,17 @@ Json read_object_if_present(const fs::path& path) {
   Json object = read_json_file(path);
   if (!object.is_object()) throw Error("{} must hold a JSON object", path.string());
   return object;
+}
+
+Json read_settings(const fs::path& folder) {
+  if (gguf::is_gguf(folder)) return read_gguf_tokenizer_config(folder);
+  return read_object_if_present(folder / "tokenizer_config.json");
+}
+
+// `Source` in bridge/src/settings.rs.
+std::string_view source_of(const fs::path& folder) {
+  if (gguf::is_gguf(folder)) return "gguf";
+  return fs::exists(folder / "tokenizer.json") ? "json" : "sentencepiece";
 }
 
 const Json& member(const Json& object, const char* key) {
@@ -113,7 +126,7 @@ void add_surrounding_tokens(Json& settings, const Json& config, const Json& vari
   };
   settings["tokens_before"] = token_if("add_bos_token", true, "bos_token");
   settings["tokens_after"] = token_if("add_eos_token", false, "eos_token");
-  if (settings["class"] == "ChatGLMTokenizer" && settings["is_sentencepiece"] == true) {
+  if (settings["class"] == "ChatGLMTokenizer" && settings["source"] == "sentencepiece") {
     settings["added_tokens"] = chatglm_tokens();
     settings["tokens_before"] = Json::array({"[gMASK]", "sop"});
   }
@@ -137,7 +150,8 @@ Json named_tokens(const Json& config) {
 }
 
 TokenizerConfig interpret(Json config, const fs::path& folder) {
-  const bool is_sentencepiece = !fs::exists(folder / "tokenizer.json");
+  const std::string_view source = source_of(folder);
+  const bool is_sentencepiece = source == "sentencepiece";
   if (!config.contains("added_tokens_decoder")) {
     config.update(read_object_if_present(folder / "special_tokens_map.json"));
     if (is_sentencepiece) config["added_tokens_decoder"] = read_added_tokens_file(folder);
@@ -158,7 +172,7 @@ TokenizerConfig interpret(Json config, const fs::path& folder) {
   }
 
   Json settings = {{"class", class_name},
-                   {"is_sentencepiece", is_sentencepiece},
+                   {"source", source},
                    {"do_lower_case", member_or(config, "do_lower_case", true)},
                    {"strip_accents", member(config, "strip_accents")},
                    {"tokenize_chinese_chars", member_or(config, "tokenize_chinese_chars", true)},
@@ -172,8 +186,7 @@ TokenizerConfig interpret(Json config, const fs::path& folder) {
   return {.bridge_settings = dump_json(settings), .special_tokens = dump_json(variables)};
 }
 
-std::map<std::string, std::string> templates_in_json(const fs::path& path) {
-  const Json config = read_object_if_present(path);
+std::map<std::string, std::string> templates_in(const Json& config, const fs::path& path) {
   const Json& entry = member(config, "chat_template");
   if (entry.is_string()) return {{"default", entry.get<std::string>()}};
   std::map<std::string, std::string> templates;
@@ -194,7 +207,7 @@ std::map<std::string, std::string> templates_in_json(const fs::path& path) {
 TokenizerConfig read_tokenizer_config(const fs::path& folder) {
   const fs::path path = folder / "tokenizer_config.json";
   try {
-    return interpret(read_object_if_present(path), folder);
+    return interpret(read_settings(folder), folder);
   } catch (const Json::exception& error) {
     const std::string_view reason = error.what();
     throw Error("{} or special_tokens_map.json has a bad value: {}", path.string(),
@@ -209,9 +222,10 @@ std::map<std::string, std::string> read_chat_templates(const fs::path& folder) {
     if (fs::exists(folder / file)) templates[name] = read_text_file(folder / file);
   }
   // An image model's tokenizer may keep a template for text alone, which its processor ignores.
-  if (templates.empty()) templates = templates_in_json(folder / "chat_template.json");
-  if (templates.empty()) templates = templates_in_json(folder / "tokenizer_config.json");
-  return templates;
+  const fs::path own_file = folder / "chat_template.json";
+  if (templates.empty()) templates = templates_in(read_object_if_present(own_file), own_file);
+  if (!templates.empty()) return templates;
+  return templates_in(read_settings(folder), folder / "tokenizer_config.json");
 }
 
 }  // namespace tokenmill

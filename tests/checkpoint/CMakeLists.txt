@@ -3,3 +3,4 @@ tokenmill_test(checkpoint
   LIBRARIES tokenmill_checkpoint)
 
 add_subdirectory(hub)
+add_subdirectory(gguf)

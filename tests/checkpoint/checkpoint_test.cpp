@@ -172,7 +172,7 @@ TEST_F(CheckpointTest, SaysWhatItFoundInsteadOfSafetensors) {
   folder.write("consolidated.00.pth", "");
   EXPECT_THAT(open_error(), HasSubstr("consolidated.00.pth: such .pth weights are not supported"));
   folder.write("model-q4.gguf", "");
-  EXPECT_THAT(open_error(), HasSubstr("model-q4.gguf: such .gguf weights are not supported"));
+  EXPECT_THAT(open_error(), HasSubstr("model-q4.gguf, name that file"));
 }
 
 }  // namespace

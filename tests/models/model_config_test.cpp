@@ -111,7 +111,7 @@ TEST(ModelConfig, ExplainsAFolderThatHoldsNoModel) {
   const auto error = [&] { return error_of([&] { read_model_config(folder.path()); }); };
   EXPECT_THAT(error(), HasSubstr("it has no config.json"));
   folder.write("model.gguf", "");
-  EXPECT_THAT(error(), HasSubstr(".gguf weights are not supported"));
+  EXPECT_THAT(error(), HasSubstr("model.gguf, name that file"));
   folder.write("config.json", "{");
   EXPECT_THAT(error(), HasSubstr("config.json: invalid JSON"));
   folder.write("config.json", "null");

@@ -6,7 +6,9 @@
 #include <thread>
 #include <utility>
 
+#include "base/json.h"
 #include "base/log.h"
+#include "checkpoint/shard_index.h"
 
 namespace tokenmill::hub {
 namespace {
@@ -18,6 +20,7 @@ constexpr auto kFirstPause = 250ms;
 constexpr uint64_t kLongestPauseSeconds = 60;
 constexpr int kTries = 5;
 constexpr int kMaxRedirects = 10;
+constexpr size_t kLongestListing = size_t{32} << 20;
 
 std::optional<uint64_t> leading_number(std::string_view text) {
   uint64_t number = 0;
@@ -51,6 +54,15 @@ uint64_t first_position(const Response& response) {
   const auto start = leading_number(std::string_view(range).substr(range.find(' ') + 1));
   if (!start) throw PassingError("the server sent part of the file without saying which");
   return *start;
+}
+
+std::optional<Listing> read_listing(const Json& answer) {
+  Listing listing{.commit = answer.at("sha").get<std::string>()};
+  for (const Json& file : answer.at("siblings")) {
+    const auto name = file.at("rfilename").get<std::string>();
+    if (stays_inside(name)) listing.files.push_back(name);
+  }
+  return is_commit(listing.commit) ? std::optional(listing) : std::nullopt;
 }
 
 }  // namespace
@@ -124,6 +136,48 @@ RemoteFile HubClient::ask_once(const std::string& revision, const std::string& n
     url = response.redirect;
   }
   throw Error("{} redirects too many times for {}", settings_.endpoint, name);
+}
+
+std::optional<Listing> HubClient::list_files(const std::string& revision) try {
+  std::string url = fmt::format("{}/api/models/{}/revision/{}", settings_.endpoint, repository_,
+                                escape_url(revision));
+  const auto deadline = std::chrono::steady_clock::now() + settings_.lookup_timeout;
+  for (int hops = 0; hops <= kMaxRedirects && !url.empty(); ++hops) {
+    std::string body;
+    const Response response =
+        http_.get_before(deadline, url, [&](const Response&, std::string_view bytes) {
+          body += bytes;
+          if (body.size() > kLongestListing) throw Error("the list of files is too long");
+        });
+    if (response.status == 200) return read_listing(parse_json(body));
+    url = response.redirect;
+  }
+  return std::nullopt;
+} catch (const Error&) {
+  return std::nullopt;
+} catch (const Json::exception&) {
+  return std::nullopt;
+}
+
+std::string HubClient::read_range(const RemoteFile& file, uint64_t offset, uint64_t size) {
+  struct Enough : std::exception {};
+  std::string range;
+  const auto keep = [&](uint64_t position, std::string_view bytes) {
+    const uint64_t next = offset + range.size();
+    if (position > next) throw PassingError("the server sent the wrong part of the file");
+    if (next - position < bytes.size()) range += bytes.substr(next - position, size - range.size());
+    if (range.size() == size) throw Enough();
+  };
+  for (Retries retries;;) {
+    try {
+      read(file, offset + range.size(), keep);
+      return range;
+    } catch (const Enough&) {
+      return range;
+    } catch (const PassingError& error) {
+      retries.wait_or_give_up(error, fmt::format("download {}", file.name));
+    }
+  }
 }
 
 void HubClient::read(const RemoteFile& file, uint64_t offset, const FileSink& sink) {

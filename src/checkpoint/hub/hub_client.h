@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "checkpoint/hub/http.h"
 #include "checkpoint/hub/settings.h"
@@ -17,6 +18,11 @@ struct RemoteFile {
   std::string commit;
   std::string etag;  // Safe as a file name. On the Hub itself, a hash of the contents.
   std::optional<uint64_t> size;
+};
+
+struct Listing {
+  std::string commit;
+  std::vector<std::string> files;
 };
 
 // A lookup is brief when the cache could do without its answer: one try, of under a second.
@@ -49,6 +55,12 @@ class HubClient {
   std::string find_commit(const std::string& revision, const std::string& name, Patience patience);
 
   RemoteFile look_up(const std::string& commit, const std::string& name, Patience patience);
+
+  // Nothing if the server will not say, for whatever reason.
+  std::optional<Listing> list_files(const std::string& revision);
+
+  // Fewer than `size` bytes only where the file ends.
+  std::string read_range(const RemoteFile& file, uint64_t offset, uint64_t size);
 
   // One try at the bytes from `offset` on. Throws PassingError if another may succeed.
   void read(const RemoteFile& file, uint64_t offset, const FileSink& sink);

@@ -4,15 +4,22 @@
 #include <cctype>
 #include <optional>
 #include <set>
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
 #include "base/json.h"
 #include "base/log.h"
+#include "checkpoint/gguf/file.h"
+#include "checkpoint/gguf/file_names.h"
+#include "checkpoint/gguf/settings.h"
 #include "checkpoint/hub/cache.h"
 #include "checkpoint/hub/download.h"
+#include "checkpoint/hub/gguf_lookup.h"
+#include "checkpoint/hub/gguf_preview.h"
 #include "checkpoint/hub/hub_client.h"
 #include "checkpoint/hub/settings.h"
+#include "checkpoint/quantized/saved_format.h"
 #include "checkpoint/shard_index.h"
 #include "checkpoint/weight_files.h"
 
@@ -27,6 +34,8 @@ constexpr const char* kTokenizer = "tokenizer.json";
 constexpr const char* kSentencePiece = "tokenizer.model";
 constexpr const char* kAdapterConfig = "adapter_config.json";
 constexpr const char* kModules = "modules.json";
+constexpr const char* kGgufAdvice =
+    "For GGUF files, add the quantization to the name, as in :Q4_K_M";
 
 using Names = std::vector<std::string>;
 
@@ -40,6 +49,18 @@ bool is_hub_name(std::string_view name) {
   const size_t slash = name.find('/');
   return is_part(name.substr(0, slash)) && is_part(name.substr(slash + 1)) &&
          name.find("--") == std::string_view::npos && name.find("..") == std::string_view::npos;
+}
+
+// PLACE:WANTED or OWNER/NAME/FILE.gguf, as its two halves. Other names have no second half.
+std::pair<std::string, std::string> split_choice(const std::string& model) {
+  size_t end = model.rfind(':');
+  if (end == std::string::npos && model.ends_with(".gguf")) {
+    end = model.find('/', model.find('/') + 1);
+    // A mistyped path is no repository.
+    if (is_listed(model.substr(0, model.find('/')))) return {model, ""};
+  }
+  if (end == std::string::npos || end + 1 == model.size()) return {model, ""};
+  return {model.substr(0, end), model.substr(end + 1)};
 }
 
 std::set<std::string> shards_in(const fs::path& index) {
@@ -80,17 +101,46 @@ Names module_folders(const fs::path& folder, std::string_view kind) {
 // One commit of a Hub repository, fetched into the cache as its files are needed.
 class ModelSource::Repository {
  public:
-  Repository(const std::string& name, const HubOptions& options)
+  Repository(const std::string& name, const std::string& wanted, const HubOptions& options)
       : name_(name),
         revision_(options.revision.empty() ? "main" : options.revision),
         settings_(hub::read_settings(options)),
         cache_(settings_.cache, name),
         client_(settings_, name) {
     if (!stays_inside(revision_)) throw Error("'{}' is not a valid revision", revision_);
-    commit_ = hub::is_commit(revision_) ? revision_ : pin_commit();
+    if (wanted.empty()) {
+      commit_ = hub::is_commit(revision_) ? revision_ : pin_commit();
+      return;
+    }
+    const auto found = hub::locate_gguf({name, revision_, wanted}, settings_, cache_, client_);
+    commit_ = found.commit;
+    gguf_parts_ = gguf::part_names(found.name);
   }
 
   fs::path folder() const { return cache_.snapshot(commit_); }
+  bool is_gguf() const { return !gguf_parts_.empty(); }
+
+  // The real file, if it is cached or the server does not state its size.
+  fs::path preview_gguf() {
+    const auto is_cached = [&](const std::string& part) { return cache_.has(commit_, part); };
+    if (std::ranges::all_of(gguf_parts_, is_cached)) return download_gguf();
+    preview_.emplace();
+    std::vector<fs::path> paths;
+    for (const std::string& part : gguf_parts_) {
+      const hub::RemoteFile file = client_.look_up(commit_, part, Patience::full);
+      if (!file.exists) throw_missing(part, "It is a part of the model");
+      if (!file.size) return download_gguf();
+      paths.push_back(preview_->add(client_, file));
+    }
+    return paths.front();
+  }
+
+  // With `is_model`, a family or tensor type that we cannot run is refused before the download.
+  fs::path fetch_gguf(bool is_model) {
+    if (is_model) gguf::check_model(preview_gguf());
+    preview_.reset();
+    return download_gguf();
+  }
 
   // Fetches the first of `mains` that exists, and whichever of `companions` do. The former comes
   // last, so once it is cached, its companions have most likely been asked for.
@@ -130,6 +180,14 @@ class ModelSource::Repository {
     return std::nullopt;
   }
 
+  fs::path download_gguf() {
+    for (const std::string& part : gguf_parts_) {
+      if (!fetch(part)) throw_missing(part, "It is a part of the model");
+    }
+    cache_.note_commit(revision_, commit_);
+    return folder() / gguf_parts_.front();
+  }
+
   // Any of `names` will do, so one that is cached spares the others.
   std::string fetch_first(const Names& names, std::string_view advice) {
     if (const std::optional<std::string> cached = first_cached(commit_, names)) return *cached;
@@ -151,9 +209,8 @@ class ModelSource::Repository {
   }
 
   void fetch_weights_in(const std::string& prefix) {
-    const std::string found =
-        fetch_first(weight_files(prefix),
-                    "Weights other than safetensors or pytorch_model.bin are not supported");
+    const std::string found = fetch_first(
+        weight_files(prefix), fmt::format("Nor has it a pytorch_model.bin. {}", kGgufAdvice));
     if (!found.ends_with(".index.json")) return;
     for (const std::string& shard : shards_in(folder() / found)) {
       if (!fetch(prefix + shard)) throw_missing(prefix + shard, "Its index names that file");
@@ -182,8 +239,8 @@ class ModelSource::Repository {
       std::string commit = client_.find_commit(revision_, name, patience);
       if (!commit.empty()) return commit;
     }
-    throw Error("{} is neither a local folder nor a model on {} with a revision '{}'", name_,
-                settings_.endpoint, revision_);
+    throw Error("{} is neither a local folder nor a model on {} with a revision '{}'. {}", name_,
+                settings_.endpoint, revision_, kGgufAdvice);
   }
 
   void rely_on_cache(const Error& error) {
@@ -235,39 +292,85 @@ class ModelSource::Repository {
   hub::HubClient client_;
   std::string commit_;
   bool hub_failed_ = false;
+  Names gguf_parts_;
+  std::optional<hub::GgufPreview> preview_;
 };
 
-ModelSource::ModelSource(const std::string& model, const HubOptions& options)
-    : folder_(hub::expand_home(model)) {
+ModelSource::ModelSource(const std::string& model, const HubOptions& options) {
+  const auto [place, wanted] =
+      is_listed(hub::expand_home(model)) ? std::pair(model, std::string()) : split_choice(model);
+  open(place, wanted, options);
+}
+
+void ModelSource::open(const std::string& place, const std::string& wanted,
+                       const HubOptions& options) {
+  folder_ = hub::expand_home(place);
   std::error_code error;
   const fs::file_status status = fs::status(folder_, error);
-  if (fs::is_directory(status)) return;
-  if (fs::exists(status)) {
-    throw Error("{} is a file. Name the folder that holds config.json and the weights", model);
-  }
-  if (!is_hub_name(model)) {
+  if (fs::is_directory(status)) {
+    if (wanted.empty()) return;
+    const Names files = gguf::files_under(folder_);
+    const std::optional<std::string> name = gguf::choose_model(files, wanted, place);
+    if (!name) gguf::throw_no_such_model(files, wanted, place);
+    folder_ /= *name;
+  } else if (gguf::is_gguf(folder_)) {
+    const fs::path first = gguf::part_names(folder_.string()).front();
+    if (!is_listed(first)) throw Error("{} is missing: the model starts there", first.string());
+    folder_ = first;
+  } else if (fs::exists(status)) {
+    throw Error(
+        "{} is a file, but not GGUF. Name the folder that holds config.json and the weights",
+        place);
+  } else if (place.ends_with(".gguf") && wanted.empty()) {
+    throw Error("cannot open {}: {}", place, error.message());
+  } else if (is_hub_name(place)) {
+    repository_ = std::make_unique<Repository>(place, wanted, options);
+    folder_ = repository_->folder();
+  } else {
     throw Error("cannot open the folder '{}' ({}), and it is not a Hub name such as owner/model",
-                model, error.message());
+                place, error.message());
   }
-  repository_ = std::make_unique<Repository>(model, options);
-  folder_ = repository_->folder();
+}
+
+// A folder with no other weights stands for its GGUF model, even if a config.json came with that.
+void ModelSource::choose_local_gguf() {
+  const Names files = gguf::files_under(folder_);
+  const auto is_other_weights = [](const std::string& name) {
+    return name.ends_with(".safetensors") || name.ends_with(".bin");
+  };
+  if (std::ranges::any_of(files, is_other_weights)) return;
+  if (const auto name = gguf::choose_model(files, "", folder_.string())) folder_ /= *name;
 }
 
 ModelSource::ModelSource(ModelSource&&) noexcept = default;
 ModelSource::~ModelSource() = default;
 
 fs::path ModelSource::fetch_config() {
-  if (!repository_) return folder_;
-  repository_->fetch_group(
-      {kConfig},
-      {"generation_config.json", kModules, "preprocessor_config.json", "processor_config.json"},
-      "Only models in the Transformers format are supported");
+  if (!repository_) {
+    choose_local_gguf();
+    return folder_;
+  }
+  if (repository_->is_gguf()) return repository_->fetch_gguf(/*is_model=*/true);
+  Names companions = {"generation_config.json", kModules, "preprocessor_config.json",
+                      "processor_config.json"};
+  companions.insert(companions.end(), kFormatFiles.begin(), kFormatFiles.end());
+  repository_->fetch_group({kConfig}, companions, kGgufAdvice);
   repository_->fetch_module_settings();
   return folder_;
 }
 
+fs::path ModelSource::preview() {
+  return repository_ && repository_->is_gguf() ? repository_->preview_gguf() : fetch_config();
+}
+
 fs::path ModelSource::fetch_tokenizer() {
-  if (!repository_) return folder_;
+  if (!repository_) {
+    if (!is_listed(folder_ / kTokenizer) && !is_listed(folder_ / kSentencePiece)) {
+      choose_local_gguf();
+    }
+    return folder_;
+  }
+  if (repository_->is_gguf()) return repository_->fetch_gguf(/*is_model=*/false);
   repository_->fetch_group(
       {kTokenizer, kSentencePiece},
       {kConfig, "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
@@ -277,6 +380,9 @@ fs::path ModelSource::fetch_tokenizer() {
 }
 
 fs::path ModelSource::fetch_adapter() {
+  if (repository_ ? repository_->is_gguf() : gguf::is_gguf(folder_)) {
+    throw Error("GGUF adapters are not supported: use the adapter's PEFT folder");
+  }
   if (!repository_) return folder_;
   repository_->fetch_group({kAdapterFiles.begin(), kAdapterFiles.end()}, {kAdapterConfig},
                            "Only LoRA adapters in the PEFT format are supported");
@@ -284,7 +390,8 @@ fs::path ModelSource::fetch_adapter() {
 }
 
 fs::path ModelSource::fetch_weights() {
-  if (repository_) repository_->fetch_weights();
+  if (!repository_ || repository_->is_gguf()) return fetch_config();
+  repository_->fetch_weights();
   return folder_;
 }
 

@@ -16,17 +16,23 @@ struct HubOptions {
 
 // A model's files: a local folder, or one commit of a Hub repository in the Hugging Face cache.
 // Each `fetch_` method makes some files present and returns the folder, which is always the same.
+// For a GGUF model its file, or its first part, takes the folder's place.
 // Fetch the weights last, so that a model can be refused before they are downloaded.
 // Everything here throws Error with a message for the user.
 class ModelSource {
  public:
-  // `model` is a folder or a Hub name.
+  // `model` is a folder, a GGUF file or a Hub name. A folder or name may end in :Q4_K_M or
+  // :FILE.gguf, to pick one of its GGUF models.
   explicit ModelSource(const std::string& model, const HubOptions& options = {});
   ModelSource(ModelSource&&) noexcept;
   ~ModelSource();
 
   // config.json, and any settings for generation, pooling and images.
   std::filesystem::path fetch_config();
+
+  // Like fetch_config(), but spares the download of a GGUF model by giving a stand-in whose weights
+  // are all 0. That lasts as long as this object.
+  std::filesystem::path preview();
 
   // The tokenizer and the chat template.
   std::filesystem::path fetch_tokenizer();
@@ -39,6 +45,9 @@ class ModelSource {
 
  private:
   class Repository;
+  void open(const std::string& place, const std::string& wanted, const HubOptions& options);
+  void choose_local_gguf();
+
   std::filesystem::path folder_;
   std::unique_ptr<Repository> repository_;  // Null for a local folder.
 };

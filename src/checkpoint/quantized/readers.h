@@ -21,5 +21,6 @@ std::optional<SavedFormat> detect_compressed_tensors(const ModelSettings& model)
 std::optional<SavedFormat> detect_fp8(const ModelSettings& model);
 std::optional<SavedFormat> detect_gptq(const ModelSettings& model);
 std::optional<SavedFormat> detect_mxfp4(const ModelSettings& model);
+std::optional<SavedFormat> detect_gguf(const ModelSettings& model);
 
 }  // namespace tokenmill::quantized

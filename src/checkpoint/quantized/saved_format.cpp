@@ -26,6 +26,7 @@ const std::vector<Reader>& readers() {
       {"fp8", quantized::detect_fp8},
       {"gptq", quantized::detect_gptq},
       {"mxfp4", quantized::detect_mxfp4},
+      {"gguf", quantized::detect_gguf},
   };
   return rows;
 }

@@ -56,7 +56,8 @@ Rows model() {
   using Quantization = EngineOptions::Quantization;
   return {
       works("--model", text(), field(&SourceOptions::model),
-            "A folder or a Hugging Face name. It may also be given without the flag."),
+            "A folder, a GGUF file, or a Hugging Face name, which for GGUF ends as in :Q4_K_M. It "
+            "may also be given without the flag."),
       works("--tokenizer", text(), field(&SourceOptions::tokenizer),
             "The folder or name of a tokenizer to use instead of the model's."),
       works("--revision", text(), field(&SourceOptions::revision),
@@ -72,7 +73,7 @@ Rows model() {
             {.kind = Kind::text, .secret = true}, {}, "As for Hugging Face's own client."),
       works("--load-format",
             one_of({{"auto", Format::automatic}, {"safetensors", Format::safetensors},
-                    {"pt", Format::pt}, {"dummy", Format::dummy}}),
+                    {"pt", Format::pt}, {"gguf", Format::gguf}, {"dummy", Format::dummy}}),
             field(&EngineOptions::load_format),
             "Which weights to read: auto prefers safetensors to pytorch_model.bin, and dummy makes "
             "random ones."),

@@ -228,8 +228,8 @@ def test_a_path_that_does_not_exist(hub, fetch, path):
 
 
 def test_a_file_is_not_a_model(fetch):
-    (fetch.home / "model.gguf").touch()
-    assert "model.gguf is a file" in fetch.error("model.gguf")
+    (fetch.home / WEIGHTS).touch()
+    assert f"{WEIGHTS} is a file, but not GGUF" in fetch.error(WEIGHTS)
 
 
 @pytest.mark.parametrize(
@@ -260,7 +260,7 @@ def test_a_missing_model_on_a_mirror_leaves_nothing_behind(hub, fetch):
     [
         (without("config.json"), "has no config.json"),
         (without("tokenizer.json"), "has no tokenizer.json"),
-        (without(WEIGHTS), "other than safetensors or pytorch_model.bin are not supported"),
+        (without(WEIGHTS), "Nor has it a pytorch_model.bin"),
         (sharded("lost.safetensors"), "has no lost.safetensors"),
     ],
 )

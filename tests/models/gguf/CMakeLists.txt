@@ -1,0 +1,3 @@
+tokenmill_test(gguf
+  SOURCES *.cpp ../fixture.cpp
+  LIBRARIES tokenmill_models tokenmill_text tokenmill_backend_cpu tokenmill_backend_reference)
