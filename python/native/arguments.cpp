@@ -6,6 +6,7 @@
 
 #include "base/json.h"
 #include "base/log.h"
+#include "base/log_format.h"
 #include "base/strings.h"
 #include "engine/options/command_line.h"
 #include "frontend/chat_images.h"
@@ -102,6 +103,7 @@ Options read_options(const std::string& keywords) {
   settings.fall_back_on(options::read_settings(flags, std::getenv));
   options::Resolved resolved = settings.resolve();
   log::set_level(resolved.options.process.log_level);
+  log::set_format(resolved.options.process.log_format);
   for (const std::string& note : resolved.notes) log::info("{}", note);
   return std::move(resolved.options);
 }
@@ -130,6 +132,10 @@ GenerationRequest read_generation(ServedModel& model, const std::string& argumen
   const bool streams = Field(&json)["stream"].value_or(false);
   json.erase("logprobs");
   json.erase("stream");
+  // It sets no limit, and must not make truncate_prompt_tokens=-1 give up the whole prompt for it.
+  if (Field(&json)["max_tokens"].value_or(0) >= model.config().max_model_len) {
+    json.erase("max_tokens");
+  }
 
   const Field body(&json);
   GenerationRequest request =

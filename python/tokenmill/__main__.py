@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,6 +17,9 @@ def executable() -> Path:
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     program = executable()
+    # Python ignores these, and the program would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
     try:
         os.execv(program, ["tokenmill", *(sys.argv[1:] if arguments is None else arguments)])
     except OSError as error:

@@ -18,6 +18,7 @@ _FLAG = re.compile(r"(?<![\w/.-])--([a-z][a-z0-9-]*)")
 _SERVER_TERMS = {
     "Start the server with": "Load the model with",
     "start the server with": "load the model with",
+    "runner pooling": 'runner="pooling"',
     "/v1/completions": "generate()",
     "/pooling serves": "encode() serves",
 }

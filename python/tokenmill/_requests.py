@@ -42,7 +42,7 @@ class Request(abc.ABC, Generic[Output]):
         self._ticket: _native.Ticket | None = None
         self._is_aborted = False
 
-    def start(self, model: _native.Model, inbox: _native.Inbox, **more: Any) -> None:
+    def start(self, model: _native.Model, inbox: _native.Inbox, /, **more: Any) -> None:
         arguments = to_json({**self._arguments, **more})
         self._arguments.clear()  # They may hold images.
         with python_terms(self._names):
@@ -85,7 +85,8 @@ class Generation(Request[RequestOutput]):
         params: SamplingParams | BeamSearchParams,
         kind: RequestOutputKind = RequestOutputKind.FINAL_ONLY,
     ):
-        arguments = {**prompt, **params._arguments(), "stream": kind != kind.FINAL_ONLY}
+        streams = kind != RequestOutputKind.FINAL_ONLY
+        arguments = {**prompt, **params._arguments(), "stream": streams}
         super().__init__(request_id, arguments, params._names())
         self._gives_deltas = kind == RequestOutputKind.DELTA
         self._gives_text = getattr(params, "detokenize", True)

@@ -14,5 +14,5 @@ from tokenmill import *  # noqa: E402, F403
 from vllm import _modules  # noqa: E402
 
 __version__ = tokenmill_vllm.VLLM_VERSION
-__version_tuple__ = tuple(map(int, __version__.split(".")))
+__version_tuple__ = tuple(map(int, tokenmill_vllm.VLLM_VERSION.split(".")))
 _modules.register()
