@@ -16,7 +16,7 @@ tests:
       - series: 'vllm:num_requests_waiting{job="tokenmill", instance="bad"}'
         values: 5x20
       - series: 'vllm:num_requests_waiting{job="tokenmill", instance="good"}'
-        values: 5x7 0 5x11
+        values: 5x7 0 5x7 0 5x2
       - series: 'vllm:kv_cache_usage_perc{job="tokenmill", instance="bad"}'
         values: 0.95x20
       - series: 'vllm:kv_cache_usage_perc{job="tokenmill", instance="good"}'

@@ -73,7 +73,11 @@ def test_json_output(ask):
     ("name", "flags", "key"),
     [
         ("benchmark_throughput.py", "--backend vllm --num-prompts 2", "tokens_per_second"),
-        ("benchmark_latency.py", "--batch-size 2 --num-iters-warmup 0 --num-iters 1", "avg_latency"),
+        (
+            "benchmark_latency.py",
+            "--batch-size 2 --num-iters-warmup 0 --num-iters 1",
+            "avg_latency",
+        ),
     ],
 )
 def test_a_benchmark_takes_the_flags_of_vllms_script(name, flags, key, tmp_path):

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 NO_BACKGROUND_TRAFFIC = [
     *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
     *("--disable-quic", "--disable-gpu", "--no-first-run", "--no-proxy-server"),
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
 END = "<|im_end|>"
 POISON = " and then"  # The logits after it are NaN.

@@ -2,7 +2,12 @@
 
 from harness import ROOT, TINY_LLAMA
 
-TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
 
 
 def test_each_file_is_served_whole_and_nothing_else_is_open(start_server):

@@ -203,6 +203,24 @@ def test_a_pooling_model_has_only_the_charts(visit, start_server):
     expect(page.reading("Waiting")).to_have_text("0")
 
 
+def test_a_page_elsewhere_can_call_only_if_its_origin_is_allowed(browser, server, start_server):
+    flags = ["--api-key", "sesame", "--allowed-origins", json.dumps([server.url])]
+    target = start_server(TINY_LLAMA, *flags, "--allow-credentials")
+    call = """([url, key]) => fetch(`${url}/v1/completions`, {
+      method: "POST",
+      credentials: "include",
+      headers: { Authorization: `Bearer ${key}`, "Content-Type": "application/json" },
+      body: JSON.stringify({ prompt: "Hi", max_tokens: 1 }),
+    }).then((response) => response.status, (error) => error.name)"""
+    with browser.new_context() as context:
+        tab = context.new_page()
+        tab.goto(f"{server.url}/version")
+        assert tab.evaluate(call, [target.url, "sesame"]) == 200
+        assert tab.evaluate(call, [target.url, "wrong"]) == 401
+        tab.goto(f"{start_server(TINY_LLAMA).url}/version")
+        assert tab.evaluate(call, [target.url, "sesame"]) == "TypeError"
+
+
 def luminance(colour):
     channels = [int(colour[at : at + 2], 16) / 255 for at in (1, 3, 5)]
     linear = [c / 12.92 if c <= 0.04045 else ((c + 0.055) / 1.055) ** 2.4 for c in channels]
