@@ -13,14 +13,14 @@
 namespace tokenmill {
 namespace {
 
-constexpr std::string_view kUsage = R"(Usage: tokenmill completion bash|zsh|fish
+constexpr std::string_view kUsage = R"usage(Usage: tokenmill completion bash|zsh|fish
 
 Prints the script that completes commands, flags, values and downloaded models. To load it:
 
   bash  eval "$(tokenmill completion bash)"   in ~/.bashrc
   zsh   eval "$(tokenmill completion zsh)"    in ~/.zshrc, after compinit
   fish  tokenmill completion fish | source    in ~/.config/fish/config.fish
-)";
+)usage";
 
 struct Script {
   std::string_view shell;
