@@ -41,7 +41,7 @@ std::set<std::string> downloaded_models() {
     std::string name = entry.path().filename();
     if (!name.starts_with(kPrefix)) continue;
     name.erase(0, kPrefix.size());
-    if (const size_t slash = name.find("--"); slash != name.npos) name.replace(slash, 2, "/");
+    if (const size_t slash = name.find("--"); slash != name.npos) name.erase(slash, 1)[slash] = '/';
     names.insert(name);
   }
   return names;
