@@ -32,9 +32,9 @@ def serve(model, *arguments, env=None):
         ("--dtype", "--dtype needs a value"),
         ("--config absent.yaml", "absent.yaml"),
         ("--tensor-parallel-size 4", "--tensor-parallel-size 4"),
-        ("--quantization ascend", "--quantization ascend is not supported"),
+        ("--quantization int3", "--quantization int3 is not supported"),
         ("--enable-auto-tool-choice", "--tool-call-parser"),
-        ("--load-format gguf", "--load-format"),
+        ("--load-format tensorizer", "--load-format"),
     ],
 )
 def test_bad_flag(arguments, cause):
@@ -55,6 +55,14 @@ def test_a_value_that_fails_while_loading_is_traced_to_its_line(tmp_path, line):
     config = tmp_path / "options.yaml"
     config.write_text(f"model: {TINY_LLAMA}\n{line}\nhost: 127.0.0.1\nport: 0\n")
     expect_failure(run_tokenmill("serve", "--config", config), 1, f"is set in {config}, line 2)")
+
+
+@pytest.mark.parametrize("rest", ['"chat\napi-key: k\n', "'chat\napi-key: k", '\n  - "chat\r\n '])
+def test_an_open_quotation_does_not_swallow_the_rest_of_a_config_file(tmp_path, rest):
+    config = tmp_path / "options.yaml"
+    config.write_text(f"model: /absent\nserved-model-name: {rest}")
+    result = run_tokenmill("serve", "--config", config, "--host", "127.0.0.1", "--port", 0)
+    expect_failure(result, 2, f"{config}, line 2: invalid YAML: a quotation mark is not closed")
 
 
 def test_missing_command_or_model():

@@ -138,12 +138,29 @@ std::string describe(const YAML::Exception& error, std::string_view text) {
   return error.msg;
 }
 
+// If only white space is left, the library lets a quotation run to the end of the file, and every
+// later option would be lost in it.
+void require_closed_quotes(const std::string& text, const std::string& file) {
+  try {
+    YAML::LoadAll(text + "\n#");
+  } catch (const YAML::Exception& error) {
+    if (error.msg != YAML::ErrorMsg::EOF_IN_SCALAR) return;
+    const YAML::Node document = YAML::LoadAll(text + "\n").back();
+    YAML::Mark last = document.Mark();
+    if (document.IsMap()) {
+      for (const auto& entry : document) last = entry.first.Mark();
+    }
+    throw Error("{}: invalid YAML: a quotation mark is not closed", place_of(last, file));
+  }
+}
+
 }  // namespace
 
 Settings read_config_file(const std::filesystem::path& path, const Table& known) {
   const std::string text = with_line_feeds(read_text_file(path));
   Settings settings(known);
   try {
+    require_closed_quotes(text, path.string());
     for (const YAML::Node& document : YAML::LoadAll(text)) {
       read_map(settings, document, path.string());
     }

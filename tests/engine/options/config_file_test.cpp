@@ -100,7 +100,8 @@ std::string as_people_save_it(const Arguments& lines, std::mt19937& random) {
   const std::string ending = random() % 2 == 0 ? "\n" : "\r\n";
   std::string text;
   for (std::string line : lines) {
-    if (random() % 2 == 0) std::replace(line.begin(), std::ranges::find(line, ':'), '-', '_');
+    const auto colon = std::ranges::find(line, ':');
+    if (random() % 2 == 0 && colon != line.end()) std::replace(line.begin(), colon, '-', '_');
     if (random() % 2 == 0) line += "  # port: 1";
     text += line + ending;
   }

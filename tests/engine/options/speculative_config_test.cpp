@@ -51,7 +51,7 @@ TEST(SpeculativeConfig, RefusesByName) {
       {R"({"num_speculative_tokens": -1})", "num_speculative_tokens must be at least 0"},
       {R"({"num_speculative_tokens": "many"})", "num_speculative_tokens must be a whole number"},
       {R"({"prompt_lookup_min": 4, "prompt_lookup_max": 2})", "prompt_lookup_min (4)"},
-      {R"({"model": "x", "quantization": "awq"})", "quantization awq is not supported"},
+      {R"({"model": "x", "quantization": "int3"})", "quantization int3 is not supported"},
       {R"({"draft_tensor_parallel_size": 2})", "draft_tensor_parallel_size must be at most 1"},
   };
   for (const auto& [json, message] : cases) {
