@@ -98,7 +98,8 @@ def test_every_command_offers_the_flags_of_its_help():
         offered = candidates(*command, "--")
         listed = run_tokenmill(*command, "--help=all").stdout.split("\nAccepted, with no effect")[0]
         listed = listed.split("\nNot supported")[0]
-        assert set(re.findall(r"^  (--[\w-]+)", listed, re.MULTILINE)) <= set(offered), command
+        working = re.findall(r"(?m)^  (--[\w-]+).*\n(?! +Not supported:| +No effect:)", listed)
+        assert set(working) <= set(offered), command
         assert all(flag.startswith("--") for flag in offered), command
 
     commands = candidates("")

@@ -175,6 +175,7 @@ def test_tokenizer_from_another_folder(start_server, copy_model):
         (["--version"], r"\Atokenmill \d+\.\d+\.\d+\n\Z"),
         (["--help"], r"serve +Serve a model"),
         (["serve", "model", "-h"], r"(?s)KV cache:.*--block-size N.*Not supported:"),
+        (["bench", "latency", "-h"], r"--profile\n +Not supported: PyTorch's profiler"),
         (["serve", "--help=port"], r"--port N\n.*Default: 8000"),
     ],
 )

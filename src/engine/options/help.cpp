@@ -106,10 +106,18 @@ bool mentions(std::string_view text, std::string_view topic) {
 }
 
 std::vector<Entry> entries_of(const Group& group, std::string_view topic) {
+  const bool has_working_options =
+      std::ranges::count(group.options, Disposition::works, &Option::disposition) > 0;
   std::vector<Entry> entries;
   for (const Option& option : group.options) {
     if (!mentions(group.title, topic) && !mentions(option.names, topic)) continue;
     Entry entry = entry_for(option);
+    // Among flags that work, the group's title does not say that this one does not.
+    if (option.disposition != Disposition::works && has_working_options) {
+      const bool is_refused = option.disposition == Disposition::refused;
+      entry.description =
+          fmt::format("{}: {}.", is_refused ? "Not supported" : "No effect", option.help);
+    }
     if (!entries.empty() && entries.back().description == entry.description) {
       std::ranges::move(entry.names, std::back_inserter(entries.back().names));
     } else {
