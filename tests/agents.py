@@ -57,10 +57,16 @@ def chat_call(call_id, **arguments):
     return {"id": call_id, "type": "function", "function": function}
 
 
+def as_logged(text):
+    """The log escapes control characters, so that each event is one line."""
+    escapes = {code: f"\\x{code:02x}" for code in [*range(32), 127] if code != ord("\t")}
+    return text.translate(escapes | {ord("\n"): "\\n"})
+
+
 def assert_prompt(server, reply_id, messages, **fields):
     """The request behind `reply_id` had the very prompt that this chat has."""
     tokens = post(server, "/tokenize", messages=messages, **fields)["tokens"]
-    expected = post(server, "/detokenize", tokens=tokens)["prompt"]
+    expected = as_logged(post(server, "/detokenize", tokens=tokens)["prompt"])
     marker = f"Request {reply_id} has the prompt: "
     server.wait_for_log(marker)
     assert server.log.split(marker)[1][: len(expected) + 1] == expected + "\n"

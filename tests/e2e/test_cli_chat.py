@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from agents import THOUGHT, WORDS, tool_server
+from agents import THOUGHT, WORDS, as_logged, tool_server
 from api_client import CHAT, HELLO, complete, post, wait_for_metric
 from harness import TINY_LLAMA, TOKENMILL, environment, wait_until
 
@@ -50,7 +50,7 @@ def test_a_piped_chat_keeps_its_history(server):
     result = run("chat", server.url, *flags, typed="Hello\r\n\nAgain")
     history = [{"role": "system", "content": "Be brief"}, *HELLO]
     first = answer(server, history)
-    server.wait_for_log(f"{first}<|im_end|>\n<|im_start|>user\nAgain<|im_end|>")
+    server.wait_for_log(as_logged(f"{first}<|im_end|>\n<|im_start|>user\nAgain<|im_end|>"))
     history += [{"role": "assistant", "content": first}, {"role": "user", "content": "Again"}]
     assert result.stdout.decode() == f"{first}\n{answer(server, history)}\n"
 
@@ -131,7 +131,7 @@ def test_a_terminal_edits_long_lines_and_outlives_an_error(start_server):
         terminal.type("café!\x1b[Ds\n")
         terminal.expect("[1 tokens")
         terminal.expect("> ")
-    server.wait_for_log("has the prompt: <|im_start|>user\ncafés!<|im_end|>")
+    server.wait_for_log(as_logged("has the prompt: <|im_start|>user\ncafés!<|im_end|>"))
 
 
 def test_ctrl_c_stops_the_reply_and_not_the_session(server):
