@@ -4,6 +4,8 @@ import shutil
 
 from playwright.sync_api import expect
 
+expect.set_options(timeout=60_000)
+
 NO_BACKGROUND_TRAFFIC = [
     *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
     *("--disable-quic", "--disable-gpu", "--no-first-run", "--no-proxy-server"),

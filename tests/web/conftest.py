@@ -1,15 +1,13 @@
 import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import sync_playwright
 from tokenizers import Tokenizer
 
 from api_client import NO_SPECULATION
 from harness import TINY_LLAMA, Server
 from reciter import write_reciter
 from web.chat_page import POISON, SCRIPTS, ChatPage, launch_chromium
-
-expect.set_options(timeout=30_000)
 
 
 # Playwright keeps an event loop running, which other folders' tests must not inherit.

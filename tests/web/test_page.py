@@ -197,7 +197,8 @@ def test_a_model_without_a_chat_template_continues_text(visit, start_server, cop
 
 
 def test_a_pooling_model_has_only_the_charts(visit, start_server):
-    page = visit(start_server(ROOT / "tests/fixtures/pooling/bert-classifier"))
+    model = ROOT / "tests/fixtures/pooling/bert-classifier"
+    page = visit(start_server(model, "--tokenizer", TINY_LLAMA))
     expect(page.tab.get_by_text("This model does not chat")).to_be_visible()
     expect(page.box).to_be_disabled()
     expect(page.reading("Waiting")).to_have_text("0")
