@@ -81,6 +81,20 @@ std::vector<int32_t> read_input_groups(const StoredTensor& indices, int group) {
   return groups;
 }
 
+// Version 1 takes 1 from every zero point, by one subtraction from the whole word. GPTQModel does
+// so for fields of the model's usual width, even in a layer of another. A symmetric layer shows
+// whether its writer did, as its zero points are known.
+uint32_t v1_addend(const TensorMap& tensors, const std::string& layer,
+                   const LayerSettings& settings, int usual_bits) {
+  const auto ones = [](int bits) { return UINT32_MAX / ((1U << bits) - 1); };
+  const uint32_t own = ones(settings.bits);
+  const auto zeros = tensors.find(layer + ".qzeros");
+  const bool fits_own = settings.symmetric && zeros != tensors.end() &&
+                        zeros->second.data.size() >= sizeof(uint32_t) &&
+                        element<uint32_t>(zeros->second, 0) + own == own << (settings.bits - 1);
+  return fits_own ? own : ones(usual_bits);
+}
+
 void lower_layer(TensorMap& tensors, const std::string& layer, const Gptq& gptq) {
   const LayerSettings& settings = settings_of(gptq, layer);
   const int bits = settings.bits;
@@ -88,10 +102,8 @@ void lower_layer(TensorMap& tensors, const std::string& layer, const Gptq& gptq)
   expect_dtype(codes, {"I32"});
   const Extent words = extent_of(codes);
   const Extent extent{words.columns, words.rows * (32 / bits)};
-  // Version 1 takes 1 from every zero point, by one subtraction from the whole word.
-  const uint32_t ones = UINT32_MAX / ((1U << bits) - 1);
-  const OutputGroups groups(tensors, layer, codes, extent,
-                            {bits, settings.group_size, {}, gptq.is_v1 ? ones : 0});
+  const uint32_t addend = gptq.is_v1 ? v1_addend(tensors, layer, settings, gptq.usual.bits) : 0;
+  const OutputGroups groups(tensors, layer, codes, extent, {bits, settings.group_size, {}, addend});
   const std::optional<StoredTensor> indices = settings.activation_order && settings.group_size > 0
                                                   ? take(tensors, layer + ".g_idx", codes)
                                                   : take_if_present(tensors, layer + ".g_idx");

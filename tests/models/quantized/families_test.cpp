@@ -47,7 +47,8 @@ struct Twins {
     std::string codes(values.size(), 0);
     for (size_t i = 0; i < values.size(); ++i) {
       const float code = std::clamp(std::round(values[i] / kScale), -128.0F, 127.0F);
-      codes[transposes ? i % columns * rows + i / columns : i] = static_cast<char>(static_cast<int>(code));
+      codes[transposes ? i % columns * rows + i / columns : i] =
+          static_cast<char>(static_cast<int>(code));
       values[i] = code * kScale;
     }
     quantized.tensors[name] = {"I8", transposes ? std::vector{columns, rows} : tensor.shape, codes};

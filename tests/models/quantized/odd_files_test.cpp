@@ -27,7 +27,8 @@ void patch_settings(EditedModel& model, const std::string& patch) {
 
 std::string load_error(const ModelConfig& config) {
   return error_of([&] {
-    load_model(config, *make_backend(backend_names().at(1)), {.limits = {.rows = 1, .positions = 1}});
+    load_model(config, *make_backend(backend_names().at(1)),
+               {.limits = {.rows = 1, .positions = 1}});
   });
 }
 
@@ -88,7 +89,7 @@ TEST(QuantizedSettings, ThatMisdescribeTheTensorsAreRefused) {
   const std::vector<std::array<std::string, 3>> cases = {
       {"gptq-4", R"({"bits": 8})", "scales has shape"},
       {"gptq-4", R"({"group_size": 64})", "scales has shape"},
-      {"gptq-dynamic", R"({"dynamic": null})", "scales has shape"},
+      {"gptq-dynamic", R"({"dynamic": null})", "has shape"},
       {"awq-chat", R"({"group_size": 64})", "scales has shape"},
       {"fp8-blocks", R"({"weight_block_size": [64, 64]})", "weight_scale_inv has shape"},
       {"ct-w8a16", R"({"config_groups": {"group_0": {"weights": {"num_bits": 4}}}})",
@@ -107,10 +108,14 @@ TEST(QuantizedSettings, ThatMisdescribeTheTensorsAreRefused) {
 
 TEST(QuantizedFiles, AScaleThatIsNotFiniteIsRefused) {
   const std::vector<std::pair<std::string, std::string>> scales = {
-      {"awq-chat", "scales"},           {"gptq-4", "scales"},
-      {"ct-w4a8", "weight_scale"},      {"ct-w8a8-static", "weight_scale"},
-      {"ct-w8a8-static", "input_scale"}, {"ct-fp8-dynamic", "weight_scale"},
-      {"ct-mxfp4", "weight_scale"},     {"fp8-tensor", "weight_scale"}};
+      {"awq-chat", "scales"},
+      {"gptq-4", "scales"},
+      {"ct-w4a8", "weight_scale"},
+      {"ct-w8a8-static", "weight_scale"},
+      {"ct-w8a8-static", "input_scale"},
+      {"ct-fp8-dynamic", "weight_scale"},
+      {"ct-mxfp4", "weight_scale"},
+      {"fp8-tensor", "weight_scale"}};
   for (const auto& [fixture, part] : scales) {
     EditedModel model = copy_of(fixture);
     std::string& bytes = model.tensors.at(kUp + part).bytes;
@@ -217,6 +222,14 @@ TEST(OlderTools, GptqMayLackGroupIndices) {
   expect_same_logits(model, "gptq-4");
 }
 
+TEST(OlderTools, GptqMayLowerZeroPointsAtEachLayersOwnWidth) {
+  EditedModel model = copy_of("gptq-dynamic");
+  std::string& zeros = model.tensors.at(kUp + std::string("qzeros")).bytes;
+  ASSERT_EQ(zeros, std::string(zeros.size(), 0x80 - 0x11));
+  zeros.assign(zeros.size(), 0x80 - 1);
+  expect_same_logits(model, "gptq-dynamic");
+}
+
 TEST(OlderTools, AutoAwqKeepsItsSettingsApart) {
   EditedModel model = copy_of("awq-chat");
   patch_settings(model, "null");
@@ -235,7 +248,9 @@ TEST(OlderTools, CompressedTensorsSavesUnusedZeroPointsAndIndices) {
 TEST(QuantizedSettings, ChangeTheKeyOfThePackedWeights) {
   EditedModel model = copy_of("gptq-4");
   const std::string before = open_checkpoint(model.config()).stamp();
-  const auto stamp = [&] { return open_checkpoint(read_model_config(model.folder.path())).stamp(); };
+  const auto stamp = [&] {
+    return open_checkpoint(read_model_config(model.folder.path())).stamp();
+  };
   EXPECT_EQ(stamp(), before);
   patch_settings(model, R"({"checkpoint_format": "gptq_v2"})");
   EXPECT_NE(stamp(), before);

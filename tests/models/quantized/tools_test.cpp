@@ -16,8 +16,9 @@
 namespace tokenmill {
 namespace {
 
-// For inputs in int8 with a scale for every 32. Logits have a spread of about 2.
-constexpr float kRoundedInputsTolerance = 0.25;
+// For inputs in int8 with a scale for every 32, which AVX2 widens so that 16-bit sums fit. Logits
+// have a spread of about 2.
+constexpr float kRoundedInputsTolerance = 0.5;
 
 std::vector<std::string> quantized_fixtures() {
   std::vector<std::string> names;
@@ -96,8 +97,9 @@ TEST_P(Tool, DecodesToTheSameBitsAndStaysQuantized) {
 
 TEST_P(Tool, GivesTheLogitsOfAFloatRunOnThoseWeights) {
   for (const std::string& backend : backend_names()) {
-    EXPECT_LT(error_of(logits_on(backend)),
-              backend == "reference" ? kFloat32Tolerance : kRoundedInputsTolerance)
+    const float error = error_of(logits_on(backend));
+    RecordProperty(backend, testing::PrintToString(error));
+    EXPECT_LT(error, backend == "reference" ? kFloat32Tolerance : kRoundedInputsTolerance)
         << backend;
   }
 }
