@@ -4,7 +4,7 @@ import subprocess
 
 import yaml
 
-from harness import ROOT, TINY_LLAMA, TOKENMILL
+from harness import ROOT, TINY_LLAMA, TOKENMILL, wait_until
 
 UNIT = ROOT / "deploy/systemd/tokenmill.service"
 CONFIG = ROOT / "deploy/systemd/config.yaml"
@@ -42,8 +42,8 @@ def test_its_command_and_config_start_a_server(start_server, tmp_path):
     env = {variable: value, "HOME": None, "TOKENMILL_WEIGHT_CACHE_DIR": None}
     server = start_server(command=command, env=env)
     assert server.http.get("/v1/models").json()["data"][0]["id"] == str(TINY_LLAMA)
+    wait_until(lambda: any((cache / service["CacheDirectory"]).rglob("*.weights")), "the cache")
     assert server.stop() == 0
-    assert any((cache / service["CacheDirectory"]).iterdir())
 
     local.write_text("prot: 8000")
     mistaken = start_server(command=command, wait=False)
