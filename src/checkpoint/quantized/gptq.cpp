@@ -126,7 +126,7 @@ void lower_layer(TensorMap& tensors, const std::string& layer, const Gptq& gptq)
 // The settings are in config.json, in a file of their own, or partly in each.
 std::optional<Config> find_settings(const ModelSettings& model) {
   if (model.quantization && !model.method.empty() && model.method != "gptq") return std::nullopt;
-  const std::optional<Config> file = read_settings_file(model.folder / "quantize_config.json");
+  std::optional<Config> file = read_settings_file(model.folder / "quantize_config.json");
   if (!file) return model.method == "gptq" ? model.quantization : std::nullopt;
   if (model.quantization) return model.quantization->with_defaults(dump_json(file->json()));
   read_choice(*file, "quant_method", {"gptq"});
