@@ -146,6 +146,15 @@ update_venv() {
   cp "$requirements" "$venv/requirements.txt"
 }
 
+ensure_lm_eval() {
+  local requirements=$root/tests/python/evaluation/requirements.txt
+  cmp -s "$requirements" "$venv/lm-eval.txt" && return
+  say "installing lm_eval in $venv"
+  "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --no-deps --no-compile \
+    -r "$requirements"
+  cp "$requirements" "$venv/lm-eval.txt"
+}
+
 # One job for each CPU, but no more than memory allows at 1.5 GB each.
 job_count() {
   local cpus fitting
@@ -194,6 +203,7 @@ set_up_for_checks() {
   ensure_clippy_and_rustfmt
   with_lock "$cache_dir/venv.lock" update_venv "$venv" tests/requirements.txt
   with_lock "$cache_dir/venv.lock" ensure_kserve
+  with_lock "$cache_dir/venv.lock" ensure_lm_eval
   with_lock "$cache_dir/venv.lock" ensure_prometheus
   with_lock "$root/build/.lock" configure -DTOKENMILL_BUILD_TESTS=ON -DTOKENMILL_BUILD_PYTHON=ON \
     "-DPython_EXECUTABLE=$venv/bin/python"
