@@ -34,6 +34,7 @@ class Request(abc.ABC, Generic[Output]):
         require_type("request_id", request_id, str, "a string")
         self.id = request_id
         self.key = next(_keys)  # Unlike an id, it is never used again.
+        self.streams = bool(arguments.get("stream"))  # If not, it has one output, at its end.
         self.lora_request: LoRARequest | None = None
         self.prompt_token_ids: list[int] = []
         self._prompt: str | None = None

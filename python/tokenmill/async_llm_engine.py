@@ -145,7 +145,7 @@ class AsyncLLMEngine:
                 request.add(update)
                 if update.is_last:
                     break
-                if queue.empty():
+                if request.streams and queue.empty():
                     yield request.take_output()
         yield request.take_output()  # Its id is free by now.
 

@@ -80,7 +80,8 @@ class LLMEngine:
                 if update.is_last:
                     self._forget(request.id)
                 request.add(update)
-                advanced[request.key] = request
+                if update.is_last or request.streams:
+                    advanced[request.key] = request
         return [request.take_output() for request in advanced.values()]
 
     def has_unfinished_requests(self) -> bool:

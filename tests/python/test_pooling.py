@@ -9,6 +9,8 @@ from tokenmill import LLM, PoolingParams
 
 FIXTURES = ROOT / "tests/fixtures/pooling"
 TEXTS = ["Owls hunt at dusk", "größer 🦩"]
+# For the fixtures that know only the tokenizer's first 64 tokens.
+QUERIES, SUMS = ["7", "9"], ["3+4", "2*5-1"]
 
 
 def bits(values):
@@ -41,18 +43,18 @@ def test_embeddings_and_their_cosines_have_the_servers_bits():
 def test_classes_have_the_servers_bits():
     model = FIXTURES / "qwen2-classifier"
     with Server(model, "--tokenizer", TINY_LLAMA) as server:
-        theirs = post(server, "/classify", input=TEXTS)["data"]
+        theirs = post(server, "/classify", input=SUMS)["data"]
     with LLM(model, tokenizer=TINY_LLAMA) as llm:
-        ours = llm.classify(TEXTS)
+        ours = llm.classify(SUMS)
     assert bits([x.outputs.probs for x in ours]) == bits([x["probs"] for x in theirs])
 
 
 def test_a_cross_encoders_scores_have_the_servers_bits():
     model = FIXTURES / "xlm-roberta-reranker"
     with Server(model, "--tokenizer", TINY_LLAMA) as server:
-        theirs = post(server, "/score", text_1=["a", "b"], text_2=TEXTS)["data"]
+        theirs = post(server, "/score", text_1=QUERIES, text_2=SUMS)["data"]
     with LLM(model, tokenizer=TINY_LLAMA) as llm:
-        ours = llm.score(["a", "b"], TEXTS)
+        ours = llm.score(QUERIES, SUMS)
     assert bits([x.outputs.score for x in ours]) == bits([x["score"] for x in theirs])
 
 
