@@ -22,7 +22,7 @@ namespace nb = nanobind;
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 // A message may quote a path or a file that is not UTF-8.
-nb::object to_str(std::string_view text) {
+nb::object to_str(const std::string& text) {
   return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
 }
 

@@ -85,6 +85,7 @@ def test_a_seed_repeats_a_script():
     first = run(1)
     assert first == run(1) != run(2)
     assert first[0] != first[1]
+    assert run(None) != run(None)
 
 
 @pytest.mark.parametrize(
@@ -166,6 +167,7 @@ def guided(**constraint):
         (lambda llm: llm.generate(["ok", "\ud83e"]), ValueError, "index 1: prompt"),
         (lambda llm: llm.generate(["ok", []]), ValueError, "index 1: .*prompt"),
         (lambda llm: llm.generate({"text": "Owls"}), ValueError, "'text'"),
+        (lambda llm: llm.generate({"prompt_embeds": [[0.5]]}), ValueError, "'prompt_embeds'"),
         (lambda llm: llm.generate([-7]), ValueError, "prompt"),
         (lambda llm: llm.generate([384]), ValueError, "prompt"),
         (lambda llm: llm.generate([2**70]), ValueError, "prompt"),

@@ -164,3 +164,9 @@ def test_the_log_goes_to_standard_error_in_the_format_asked_for(installed):
     result = installed.attempt("python", "-c", source)
     assert (result.returncode, result.stdout) == (0, "")
     assert any("KV cache" in json.loads(line)["message"] for line in result.stderr.splitlines())
+
+
+def test_the_log_can_be_quieted(installed):
+    source = f"import tokenmill; tokenmill.LLM({str(TINY_LLAMA)!r})"
+    result = installed.attempt("python", "-c", source, env={"VLLM_LOGGING_LEVEL": "warning"})
+    assert (result.returncode, result.stderr) == (0, "")

@@ -4,7 +4,7 @@ import pytest
 from transformers import AutoTokenizer, PreTrainedTokenizerBase
 
 from api_client import HELLO
-from harness import TINY_LLAMA
+from harness import ROOT, TINY_LLAMA
 from tokenmill import LLM
 from tokenmill.tokenizer import Tokenizer
 
@@ -39,3 +39,10 @@ def test_otherwise_the_engines_own_gives_the_same_answers(monkeypatch):
         assert ask(ours) == ask(theirs)
     with pytest.raises(TypeError, match="text must be a string"):
         ours.encode(["Owls"])
+
+
+def test_a_gguf_file_has_the_engines_own():
+    with LLM(ROOT / "tests/fixtures/gguf/llama3/model.gguf") as llm:
+        tokenizer = llm.get_tokenizer()
+        assert isinstance(tokenizer, Tokenizer)
+        assert tokenizer.encode("Owls") == llm.generate("Owls")[0].prompt_token_ids

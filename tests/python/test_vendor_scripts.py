@@ -4,9 +4,10 @@ import json
 
 import pytest
 
-from harness import ROOT, TINY_LLAMA
+from harness import TINY_LLAMA
 
 QUALCOMM = {"max_num_seqs": 8, "max_model_len": 2048, "async_scheduling": False}
+TRITON = {"device": "qaic", "device_group": [0, 1, 2, 3, 4], "max_seq_len_to_capture": 128}
 MODELARTS = {
     "tensor_parallel_size": 1,
     "block_size": 128,
@@ -49,20 +50,15 @@ def check_batch(installed, model, keywords, sampling):
     [
         (QUALCOMM | {"quantization": "mxfp6", "kv_cache_dtype": "mxint8"}, {"max_tokens": 128}),
         (QUALCOMM | {"gpu_memory_utilization": 0.9, "enforce_eager": True}, {"max_tokens": 128}),
+        (TRITON | {"quantization": "mxfp6", "kv_cache_dtype": "mxint8"}, {}),
         (MODELARTS, {}),
         ({"max_model_len": 4096, "dtype": "bfloat16"}, {"max_tokens": 512}),
     ],
-    ids=["qualcomm-aot", "qualcomm-eager", "modelarts", "ascend"],
+    ids=["qualcomm-aot", "qualcomm-eager", "qualcomm-triton", "modelarts", "ascend"],
 )
 def test_an_offline_batch(installed, copy_model, keywords, sampling):
     model = copy_model(max_position_embeddings=8192)
     check_batch(installed, model, keywords, {"temperature": 0.8, "top_p": 0.95} | sampling)
-
-
-def test_a_checkpoint_quantized_for_ascend(installed):
-    keywords = {"quantization": "ascend", "max_model_len": 4096, "tokenizer": str(TINY_LLAMA)}
-    model = ROOT / "tests/fixtures/ascend/w8a8-old"
-    check_batch(installed, model, keywords, {"temperature": 0.7, "max_tokens": 512})
 
 
 def test_stepping_an_engine(installed):

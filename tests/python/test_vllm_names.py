@@ -1,5 +1,6 @@
 """tokenmill-vllm, built as a wheel and installed by pip."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -7,7 +8,7 @@ import sys
 
 import pytest
 
-from api_client import complete
+from api_client import CHAT, HELLO, complete
 from harness import ROOT, TINY_LLAMA, Server
 
 VERSION = "0.10.2"
@@ -56,6 +57,18 @@ def test_vllms_commands_become_the_server(installed, tiny_server, command):
     with Server(TINY_LLAMA, "--max-model-len=64", wrapper=wrapper, command=words) as server:
         assert complete(server, "Owls") == complete(tiny_server, "Owls")
         assert server.stop() == 0
+
+
+def test_the_batch_module_becomes_run_batch(installed, tmp_path):
+    body = {"model": str(TINY_LLAMA), "messages": HELLO, "max_tokens": 2}
+    line = {"custom_id": "owl", "method": "POST", "url": CHAT, "body": body}
+    requests, replies = tmp_path / "requests.jsonl", tmp_path / "replies.jsonl"
+    requests.write_text(json.dumps(line))
+    flags = ["--model", TINY_LLAMA, "-i", requests, "-o", replies]
+    result = installed.attempt("python", "-m", "vllm.entrypoints.openai.run_batch", *flags)
+    assert result.returncode == 0, result.stderr
+    reply = json.loads(replies.read_text())
+    assert (reply["custom_id"], reply["response"]["status_code"]) == ("owl", 200)
 
 
 def test_a_commands_status_and_message_are_the_programs(installed):
