@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/log.h"
+#include "checkpoint/checkpoint.h"
 #include "checkpoint/gguf/file.h"
 #include "checkpoint/gguf/file_names.h"
 #include "checkpoint/gguf/settings.h"
@@ -19,6 +20,7 @@
 #include "checkpoint/hub/gguf_preview.h"
 #include "checkpoint/hub/hub_client.h"
 #include "checkpoint/hub/settings.h"
+#include "checkpoint/quantized/ascend_description.h"
 #include "checkpoint/quantized/saved_format.h"
 #include "checkpoint/shard_index.h"
 #include "checkpoint/weight_files.h"
@@ -78,6 +80,21 @@ Names weight_files(const std::string& prefix = "") {
     names.insert(names.end(), {prefix + layout.single, prefix + layout.index});
   }
   return names;
+}
+
+// Those that a quantized format prefers come first. Whoever reads its settings in earnest reports
+// their faults.
+Names model_weight_files(const fs::path& folder) {
+  Names names = weight_files();
+  try {
+    const Config config(std::make_shared<const Json>(read_config_json(folder)), kConfig);
+    if (const std::optional<SavedFormat> format = detect_saved_format(folder, config)) {
+      names.insert(names.begin(), format->weight_files.begin(), format->weight_files.end());
+    }
+    return names;
+  } catch (const Error&) {
+    return names;
+  }
 }
 
 // The folders of the sentence-transformers modules of one kind, each with a slash. Whoever reads
@@ -149,7 +166,8 @@ class ModelSource::Repository {
     fetch_first(mains, advice);
     // A new commit must not displace one that can be served offline until it can be, too.
     const std::optional<std::string> old_commit = cache_.commit_of(revision_);
-    if (!old_commit || !first_cached(*old_commit, weight_files())) {
+    if (!old_commit || *old_commit == commit_ ||
+        !first_cached(*old_commit, model_weight_files(cache_.snapshot(*old_commit)))) {
       cache_.note_commit(revision_, commit_);
     }
   }
@@ -167,8 +185,10 @@ class ModelSource::Repository {
   }
 
   void fetch_weights() {
-    for (const std::string& module : module_folders(folder(), ".Dense")) fetch_weights_in(module);
-    fetch_weights_in("");
+    for (const std::string& module : module_folders(folder(), ".Dense")) {
+      fetch_weights_in(module, weight_files(module));
+    }
+    fetch_weights_in("", model_weight_files(folder()));
     cache_.note_commit(revision_, commit_);
   }
 
@@ -208,9 +228,9 @@ class ModelSource::Repository {
     }
   }
 
-  void fetch_weights_in(const std::string& prefix) {
-    const std::string found = fetch_first(
-        weight_files(prefix), fmt::format("Nor has it a pytorch_model.bin. {}", kGgufAdvice));
+  void fetch_weights_in(const std::string& prefix, const Names& names) {
+    const std::string found =
+        fetch_first(names, fmt::format("Nor has it a pytorch_model.bin. {}", kGgufAdvice));
     if (!found.ends_with(".index.json")) return;
     for (const std::string& shard : shards_in(folder() / found)) {
       if (!fetch(prefix + shard)) throw_missing(prefix + shard, "Its index names that file");
@@ -354,6 +374,8 @@ fs::path ModelSource::fetch_config() {
   Names companions = {"generation_config.json", kModules, "preprocessor_config.json",
                       "processor_config.json"};
   companions.insert(companions.end(), kFormatFiles.begin(), kFormatFiles.end());
+  companions.insert(companions.end(), quantized::kAscendDescriptions.begin(),
+                    quantized::kAscendDescriptions.end());
   repository_->fetch_group({kConfig}, companions, kGgufAdvice);
   repository_->fetch_module_settings();
   return folder_;

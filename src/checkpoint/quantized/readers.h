@@ -16,6 +16,7 @@ struct ModelSettings {
   std::string method;                  // Its quant_method in lower case, or empty.
 };
 
+std::optional<SavedFormat> detect_ascend(const ModelSettings& model);
 std::optional<SavedFormat> detect_awq(const ModelSettings& model);
 std::optional<SavedFormat> detect_compressed_tensors(const ModelSettings& model);
 std::optional<SavedFormat> detect_fp8(const ModelSettings& model);

@@ -21,6 +21,7 @@ struct Reader {
 // The first that knows a model reads it.
 const std::vector<Reader>& readers() {
   static const std::vector<Reader> rows = {
+      {"ascend", quantized::detect_ascend},  // Its config.json may be the source model's.
       {"awq", quantized::detect_awq},
       {"compressed-tensors", quantized::detect_compressed_tensors},
       {"fp8", quantized::detect_fp8},
