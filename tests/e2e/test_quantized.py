@@ -1,11 +1,13 @@
 """Serving the checkpoints that quantization tools wrote, and --quantization."""
 
+import contextlib
 import json
 import shutil
 
 import pytest
 
 from harness import ROOT, TINY_LLAMA, free_port, run_tokenmill
+from mock_hub import REPOSITORY, MockHub, contents
 
 QUANTIZED = ROOT / "tests/fixtures/quantized"
 AWQ = QUANTIZED / "awq-chat"
@@ -51,8 +53,25 @@ def test_a_format_is_detected_may_be_named_and_is_left_as_it_is(
     packing = run_tokenmill("compile", folder, *TOKENIZER, env=cache)
     assert packing.returncode == 0, packing.stderr
     named = start_server(folder, *TOKENIZER, "--quantization", name, env=cache)
+    named.wait_for_log("Mapped packed weights")
     assert logprobs(named) == logprobs(detected)
     assert snapshot(folder) == before
+
+
+def test_a_repository_as_autogptq_left_it_is_downloaded(start_server, tmp_path):
+    folder = QUANTIZED / "gptq-4-actorder"
+    files = contents(folder)
+    config = json.loads(files["config.json"])
+    settings = config.pop("quantization_config") | {"model_file_base_name": "gptq_model-4bit-16g"}
+    files["config.json"] = json.dumps(config).encode()
+    files["quantize_config.json"] = json.dumps(settings).encode()
+    files["gptq_model-4bit-16g.safetensors"] = files.pop("model.safetensors")
+    variables = {"HF_HOME": tmp_path, "HF_HUB_CACHE": tmp_path, "HF_HUB_OFFLINE": None}
+    with contextlib.closing(MockHub()) as hub:
+        hub.publish(files)
+        variables |= {"HF_ENDPOINT": hub.url, "HF_TOKEN": None}
+        served = start_server(REPOSITORY, *TOKENIZER, env=variables)
+    assert logprobs(served) == logprobs(start_server(folder, *TOKENIZER))
 
 
 def test_mxfp6_requantizes(start_server):
