@@ -39,6 +39,11 @@ def logged(log: str, pattern: str) -> float:
     return float(found[1]) * UNITS.get(found[found.re.groups], 1)
 
 
+def load(server: RunningServer, log: str) -> str:
+    weights = logged(log, r"Weights: .*, ([\d.]+) (\wiB)") / 1e6
+    return f"weights {weights:.0f} MB, peak {server.peak_megabytes():.0f} MB up to the first token"
+
+
 def memory(server: RunningServer, log: str) -> str:
     lengths = [(1024, 16)] + [(48, 16)] * 15
     with ThreadPoolExecutor(len(lengths)) as clients:
@@ -104,7 +109,7 @@ def idle(server: RunningServer, _: str) -> str:
     return f"{cpu_seconds() - start:.2f} s of CPU in 5 s"
 
 
-MEASURES = {"memory": memory, "gaps": gaps, "queue": queue, "idle": idle}
+MEASURES = {"load": load, "memory": memory, "gaps": gaps, "queue": queue, "idle": idle}
 
 
 def main() -> None:

@@ -73,7 +73,7 @@ def test_a_gguf_draft_model_changes_no_reply(start_server, server):
     draft = {"model": str(SPLIT_PARTS[0]), "num_speculative_tokens": 3, "adaptive": False}
     drafting = start_server(EVERY_TYPE, "--speculative-config", json.dumps(draft))
     assert answer(drafting) == answer(server)
-    assert metric(drafting, "vllm:spec_decode_num_draft_tokens_total") > 0
+    assert metric(drafting, "spec_decode_num_draft_tokens_total") > 0
 
 
 def test_packed_weights_follow_the_file_which_is_never_written(start_server, server, tmp_path):

@@ -7,7 +7,7 @@ import gguf
 import pytest
 import sentencepiece
 import tokenizers
-from transformers import AutoTokenizer, LlamaTokenizer
+from transformers import AutoTokenizer
 
 from gguf_files import FIXTURES, finish, fixture, rewrite
 
@@ -79,21 +79,21 @@ def test_an_unknown_rule_is_refused_with_a_way_out(ask, smollm_gguf):
         ask("load", folder=smollm_gguf("owl"))
 
 
-def test_sentencepiece_gives_the_ids_of_transformers(ask):
-    reference = LlamaTokenizer.from_pretrained(FIXTURES, add_bos_token=True)
+def test_pieces_are_those_of_sentencepiece(ask):
+    pieces = sentencepiece.SentencePieceProcessor(str(FIXTURES / "tokenizer.model"))
     assert ask("load", folder=fixture("llama3")) == {"size": 340, "eos": 2}
-    for text in texts("<s>", "</s>"):
-        ids = reference.encode(text)
+    for text in map(str.lstrip, texts()):  # Transformers adds no space before one that is there.
+        ids = pieces.encode(text, add_bos=True)
         assert ask("encode", text=text, special=True) == ids, text
-        assert ask("decode", ids=ids, skip=True) == reference.decode(ids, skip_special_tokens=True)
+        assert ask("decode", ids=ids, skip=True) == text
 
 
 def test_gemma_adds_no_space_and_keeps_its_own_pieces_whole(ask, tmp_path):
     pieces = sentencepiece.SentencePieceProcessor(str(FIXTURES / "tokenizer.model"))
-    pieces.override_normalizer_spec(add_dummy_prefix=False)
     ask("load", folder=fixture("gemma3"))
     for text in texts():
-        ids = pieces.encode(text, add_bos=True)
+        # The space that SentencePiece adds goes to a character that merges with nothing.
+        ids = [pieces.bos_id(), *pieces.encode("\x01" + text)[len(pieces.encode("\x01")) :]]
         assert ask("encode", text=text, special=True) == ids, text
         assert ask("decode", ids=ids, skip=True) == text
 

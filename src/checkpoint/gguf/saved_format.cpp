@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <utility>
 #include <vector>
 
 #include "checkpoint/gguf/parts.h"
@@ -24,7 +25,8 @@ std::vector<const gguf::TensorType*> types_in(const gguf::Parts& parts) {
   std::vector<const gguf::TensorType*> types;
   types.reserve(bytes.size());
   for (const auto& [type, size] : bytes) types.push_back(type);
-  std::ranges::stable_sort(types, std::greater(), [&](const auto* type) { return bytes[type]; });
+  std::ranges::sort(types, std::greater(),
+                    [&](const auto* type) { return std::pair(bytes[type], type->id); });
   return types;
 }
 

@@ -27,6 +27,7 @@ std::vector<double> read_for_each(const Header& header, const std::string& key, 
 
 std::vector<Token> read_tokens(const Header& header) {
   const std::vector<std::string_view> texts = header.texts("tokenizer.ggml.tokens");
+  if (texts.empty()) return {};
   const auto kinds = read_for_each(header, "tokenizer.ggml.token_type", texts.size());
   const auto scores = read_for_each(header, "tokenizer.ggml.scores", texts.size());
   std::vector<Token> tokens(texts.size());

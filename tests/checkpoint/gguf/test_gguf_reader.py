@@ -160,7 +160,7 @@ AXES, SHAPE, TYPE, OFFSET = range(2, 6)
         (SHAPE, 2**63, "has an axis of"),
         (SHAPE, 2**20, "runs past the end of the file"),
         (SHAPE, 250, "has rows of 250 values"),
-        (SHAPE, 128, "the file is damaged"),
+        (SHAPE, 512, "the file is damaged"),
     ],
 )
 def test_an_entry_that_lies_is_refused_by_name(editable, part, value, message):

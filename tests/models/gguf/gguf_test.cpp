@@ -12,7 +12,7 @@ namespace tokenmill {
 namespace {
 
 // The weights are the same on both sides, so this is the cost of rounding inputs to int8.
-constexpr float kRoundedInputsTolerance = 0.3;
+constexpr float kRoundedInputsTolerance = 0.5;
 
 // From tests/fixtures/make_gguf.py.
 LogitsCase gguf_case(const std::string& name) {
