@@ -2,9 +2,19 @@
 include(GNUInstallDirs)
 
 file(GLOB templates CONFIGURE_DEPENDS templates/*.jinja)
+set(share ${CMAKE_INSTALL_DATADIR})
+set(completion src/cli/completion)
 
 install(TARGETS tokenmill)
-install(FILES ${templates} DESTINATION ${CMAKE_INSTALL_DATADIR}/tokenmill/templates)
+install(FILES ${templates} DESTINATION ${share}/tokenmill/templates)
+install(FILES deploy/systemd/config.yaml deploy/systemd/tokenmill.service
+        DESTINATION ${share}/tokenmill/systemd)
+install(FILES ${completion}/tokenmill.bash DESTINATION ${share}/bash-completion/completions
+        RENAME tokenmill)
+install(FILES ${completion}/tokenmill.fish DESTINATION ${share}/fish/vendor_completions.d)
+install(FILES ${completion}/_tokenmill DESTINATION ${share}/zsh/site-functions)
+# Debian's zsh reads site-functions only under /usr/local.
+install(FILES ${completion}/_tokenmill DESTINATION ${share}/zsh/vendor-completions)
 install(FILES README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 

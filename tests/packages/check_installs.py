@@ -18,7 +18,7 @@ from huggingface_hub import snapshot_download
 
 from harness import ROOT, SMOLLM, environment, free_port, wait_until
 from packages import image as dockerfile
-from packages.debian_root import HOST_CA_BUNDLE, ONLINE, PROXIES, DebianRoot
+from packages.debian_root import HOST_CA_BUNDLE, NETWORK, ONLINE, DebianRoot
 
 KEPT = Path(os.environ["TOKENMILL_CHECK_CACHE"])
 STRANGER = 1000730000  # A user id such as OpenShift assigns, which no passwd file lists.
@@ -179,7 +179,7 @@ def test_the_wheel_runs_in_a_bare_debian(root, model):
 
     # Other distributions keep their certificates where Debian's libcurl does not look.
     shutil.rmtree(root / "etc/ssl")
-    inspect = root.command("/venv/bin/tokenmill", "inspect", SMOLLM, env=PROXIES)
+    inspect = root.command("/venv/bin/tokenmill", "inspect", SMOLLM, env=NETWORK)
     assert subprocess.run(inspect).returncode != 0
     (root / "etc/pki/tls/certs").mkdir(parents=True)
     shutil.copy(HOST_CA_BUNDLE, root / "etc/pki/tls/certs/ca-bundle.crt")
@@ -201,11 +201,12 @@ def test_the_deb_runs_in_a_bare_debian(root, model):
 @pytest.fixture(scope="session")
 def image(bare, tmp_path_factory):
     caches = {
-        "/root/.cache/ccache": Path(run("ccache", "--get-config", "cache_dir").strip()),
+        "/root/.cache/ccache": KEPT / "ccache",
         "/root/.cache/tokenmill/cargo": KEPT / "cargo",
     }
-    for cache in caches.values():
-        cache.mkdir(parents=True, exist_ok=True)
+    (KEPT / "cargo").mkdir(exist_ok=True)
+    # A copy, so that the root's build cannot touch this machine's cache.
+    run("cp", "-auT", run("ccache", "--get-config", "cache_dir").strip(), KEPT / "ccache")
     folder = tmp_path_factory.mktemp("image")
     yield dockerfile.build(ROOT, bare, folder, caches)
     shutil.rmtree(folder)

@@ -12,9 +12,13 @@ PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 HOST_CA_BUNDLE = Path(
     os.environ.get("SSL_CERT_FILE") or ssl.get_default_verify_paths().openssl_cafile
 )
-PROXIES = {name: value for name, value in os.environ.items() if name.lower().endswith("_proxy")}
 # What a root needs to reach the network as this machine does.
-ONLINE = PROXIES | dict.fromkeys(("SSL_CERT_FILE", "PIP_CERT", "CARGO_HTTP_CAINFO"), "/run/ca.pem")
+NETWORK = {
+    name: value
+    for name, value in os.environ.items()
+    if name.upper().endswith(("_PROXY", "_TIMEOUT", "_INDEX_URL", "HF_ENDPOINT"))
+}
+ONLINE = NETWORK | dict.fromkeys(("SSL_CERT_FILE", "PIP_CERT", "CARGO_HTTP_CAINFO"), "/run/ca.pem")
 
 # As in Debian's own image. debootstrap leaves it out, and it holds the newer Rust.
 SECURITY_UPDATES = "deb http://deb.debian.org/debian-security bookworm-security main\n"
@@ -47,10 +51,18 @@ class DebianRoot:
         (root / "etc/apt/sources.list.d/security.list").write_text(SECURITY_UPDATES)
         return root
 
-    def command(self, *arguments, user=0, env=None, cwd="/", mounts=None, read_only=False):
-        """A command line for the host. Its child is process 1 of the root, and owns the mounts.
+    def slim(self):
+        """As Debian's slim image, which keeps only the licences of its packages' documents."""
+        unwanted = [f"path-exclude /usr/share/{name}/*\n" for name in ("doc", "locale", "man")]
+        rules = [*unwanted, "path-include /usr/share/doc/*/copyright\n"]
+        (self / "etc/dpkg/dpkg.cfg.d/slim").write_text("".join(rules))
+        return self
 
-        `mounts` maps folders in the root to the host's.
+    def command(self, *arguments, user=0, env=None, cwd="/", mounts=None, read_only=False):
+        """A command line for the host. Its child is process 1 of the root.
+
+        `mounts` maps folders in the root to the host's. Only that process sees them, so removing
+        the root cannot reach into them.
         """
         steps = []
         if read_only:
@@ -58,10 +70,13 @@ class DebianRoot:
                 ["mount", "--bind", "-o", "ro", self.folder, self.folder],
                 ["mount", "-t", "tmpfs", "tmp", self / "tmp"],
             ]
-        steps += [["mount", "-t", "proc", "proc", self / "proc"]]
-        for inside, outside in ({"/dev": "/dev", "/sys": "/sys"} | (mounts or {})).items():
+        steps += [
+            ["mount", "-t", "proc", "proc", self / "proc"],
+            ["mount", "-t", "sysfs", "-o", "ro", "sys", self / "sys"],
+        ]
+        for inside, outside in (mounts or {}).items():
             (self / inside).mkdir(parents=True, exist_ok=True)
-            steps += [["mount", "--rbind", outside, self / inside]]
+            steps += [["mount", "--bind", outside, self / inside]]
         variables = {"PATH": PATH, "HOME": "/" if user else "/root"} | (env or {})
         enter = ["exec", "chroot", f"--userspec={user}:{user}", self.folder, "env", "-i", "-C", cwd]
         steps += [[*enter, *(f"{name}={value}" for name, value in variables.items()), *arguments]]

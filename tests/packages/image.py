@@ -79,7 +79,7 @@ def build(project, bare, folder, caches):
         match keyword, rest.split():
             case "FROM", ["debian:12-slim", *alias]:
                 name = alias[-1] if alias else "image"
-                image = stages[name] = Image(bare.copy(folder / name))
+                image = stages[name] = Image(bare.copy(folder / name).slim())
             case "RUN", _:
                 targets = [value.removeprefix("type=cache,target=") for _, value in options]
                 mounts = {target: caches[target] for target in targets}

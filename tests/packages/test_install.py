@@ -11,6 +11,7 @@ from harness import BIN_DIR, ROOT, run_tokenmill
 
 BUILD = BIN_DIR.parent
 TEMPLATES = {file.name for file in (ROOT / "templates").glob("*.jinja")}
+UNIT_FILES = set(os.listdir(ROOT / "deploy/systemd"))
 
 
 def output(*command, **settings):
@@ -22,6 +23,18 @@ def test_cmake_installs_the_program_and_no_python(tmp_path):
     assert set(os.listdir(tmp_path)) == {"bin", "share"}
     assert output(tmp_path / "bin/tokenmill", "--version") == run_tokenmill("--version").stdout
     assert set(os.listdir(tmp_path / "share/tokenmill/templates")) == TEMPLATES
+    assert set(os.listdir(tmp_path / "share/tokenmill/systemd")) == UNIT_FILES
+
+
+def test_cmake_installs_each_shells_completion(tmp_path):
+    output("cmake", "--install", BUILD, "--prefix", tmp_path)
+    for shell, file in [
+        ("bash", "bash-completion/completions/tokenmill"),
+        ("zsh", "zsh/site-functions/_tokenmill"),
+        ("zsh", "zsh/vendor-completions/_tokenmill"),
+        ("fish", "fish/vendor_completions.d/tokenmill.fish"),
+    ]:
+        assert (tmp_path / "share" / file).read_text() == run_tokenmill("completion", shell).stdout
 
 
 def test_the_python_component_holds_the_module_the_program_and_the_templates(tmp_path):
