@@ -19,6 +19,8 @@ NETWORK = {
     if name.upper().endswith(("_PROXY", "_TIMEOUT", "_INDEX_URL", "HF_ENDPOINT"))
 }
 ONLINE = NETWORK | dict.fromkeys(("SSL_CERT_FILE", "PIP_CERT", "CARGO_HTTP_CAINFO"), "/run/ca.pem")
+# The compiler's cache tells locales apart.
+LOCALE = {name: value for name, value in os.environ.items() if name.startswith(("LANG", "LC_"))}
 
 # As in Debian's own image. debootstrap leaves it out, and it holds the newer Rust.
 SECURITY_UPDATES = "deb http://deb.debian.org/debian-security bookworm-security main\n"

@@ -11,7 +11,7 @@ import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from packages.debian_root import ONLINE, PATH, DebianRoot
+from packages.debian_root import LOCALE, ONLINE, PATH, DebianRoot
 
 
 @dataclass
@@ -83,7 +83,8 @@ def build(project, bare, folder, caches):
             case "RUN", _:
                 targets = [value.removeprefix("type=cache,target=") for _, value in options]
                 mounts = {target: caches[target] for target in targets}
-                command = image.command("-c", rest, entrypoint="sh", env=ONLINE, mounts=mounts)
+                env = ONLINE | LOCALE
+                command = image.command("-c", rest, entrypoint="sh", env=env, mounts=mounts)
                 subprocess.run(command, check=True)
             case "COPY", [source, target]:
                 stage = dict(options).get("from")
