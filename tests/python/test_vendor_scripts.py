@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness import TINY_LLAMA
+from harness import ROOT, TINY_LLAMA
 
 QUALCOMM = {"max_num_seqs": 8, "max_model_len": 2048, "async_scheduling": False}
 TRITON = {"device": "qaic", "device_group": [0, 1, 2, 3, 4], "max_seq_len_to_capture": 128}
@@ -30,17 +30,17 @@ VARIABLES = {
 PROMPTS = ["Owls hunt at", "猫头鹰在黄昏捕猎。"]
 
 
-def check_batch(installed, model, keywords, sampling):
+def check_batch(installed, model, keywords, sampling, prompts=PROMPTS):
     source = f"""
         import json, vllm
 
         llm = vllm.LLM(model={str(model)!r}, **{keywords})
-        for result in llm.generate({PROMPTS}, vllm.SamplingParams(**{sampling})):
+        for result in llm.generate({prompts}, vllm.SamplingParams(**{sampling})):
             first = result.outputs[0]
             print(json.dumps([result.prompt, first.finish_reason, len(first.token_ids)]))
     """
     rows = [json.loads(line) for line in installed.run(source, env=VARIABLES).splitlines()]
-    assert [prompt for prompt, _, _ in rows] == PROMPTS
+    assert [prompt for prompt, _, _ in rows] == prompts
     for _, reason, count in rows:
         assert reason == "stop" or (reason, count) == ("length", sampling.get("max_tokens", 16))
 
@@ -59,6 +59,13 @@ def check_batch(installed, model, keywords, sampling):
 def test_an_offline_batch(installed, copy_model, keywords, sampling):
     model = copy_model(max_position_embeddings=8192)
     check_batch(installed, model, keywords, {"temperature": 0.8, "top_p": 0.95} | sampling)
+
+
+def test_a_checkpoint_quantized_for_ascend(installed):
+    keywords = {"quantization": "ascend", "max_model_len": 4096, "tokenizer": str(TINY_LLAMA)}
+    model = ROOT / "tests/fixtures/ascend/w8a8-old"
+    sums = ["3+4", "2*5-1"]  # The fixture knows only the tokenizer's first 32 tokens.
+    check_batch(installed, model, keywords, {"temperature": 0.7, "max_tokens": 512}, sums)
 
 
 def test_stepping_an_engine(installed):
