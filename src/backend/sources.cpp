@@ -19,7 +19,9 @@ int MatrixSource::stacked_outputs() const {
 }
 
 WeightFormat update_format(const MatrixSource& base) {
-  const auto is_float = [&](const MatrixPart& part) { return base.requantize || part.floats() != nullptr; };
+  const auto is_float = [&](const MatrixPart& part) {
+    return base.requantize || part.floats() != nullptr;
+  };
   const bool is_f32 = base.format == WeightFormat::f32 && std::ranges::all_of(base.parts, is_float);
   return is_f32 ? WeightFormat::f32 : WeightFormat::bf16;
 }

@@ -10,6 +10,8 @@ namespace tokenmill::cpu {
 namespace {
 
 constexpr size_t kCacheLine = 64;
+// Keeps long strands, whose sizes tend to be round, out of each other's sets in the caches.
+constexpr size_t kStrandGap = 9 * kCacheLine;
 
 // What encode_int8 makes.
 constexpr QuantScheme kInt8Scheme = {.zero = 128, .scale_type = ScaleType::f16};
@@ -37,8 +39,8 @@ PanelFormat format_of(const QuantScheme& scheme) {
   PanelFormat format{.codes = codes_of(scheme), .scheme = scheme};
   format.halves = scheme.group % kBlockValues != 0 || format.codes == PanelCodes::uint6 ||
                   format.codes == PanelCodes::e4m3;
-  format.has_offsets = scheme.codes == CodeType::integer &&
-                       (scheme.offset != GroupOffset::none || scheme.zero != 1 << (scheme.bits - 1));
+  format.has_offsets = scheme.codes == CodeType::integer && (scheme.offset != GroupOffset::none ||
+                                                             scheme.zero != 1 << (scheme.bits - 1));
   format.expands_scales = format.halves || format.has_offsets || scheme.group != kBlockValues ||
                           scheme.super_group != 0 || scheme.scale_type != ScaleType::f16 ||
                           scheme.codes == CodeType::e2m1;
@@ -88,7 +90,6 @@ MatrixLayout::MatrixLayout(const MatrixSource& source, const KernelSet& kernels)
       outputs(source.stacked_outputs() / (gated ? 2 : 1)),
       blocks(divide_up(inputs, kBlockValues)),
       panels(divide_up(outputs, outputs_per_panel())) {
-  const size_t cells = static_cast<size_t>(blocks) * slots();
   if (const std::optional<QuantScheme> scheme = packed_scheme(source, source.parts[0])) {
     format = format_of(*scheme);
     code_bits = scheme->bits;
@@ -97,10 +98,13 @@ MatrixLayout::MatrixLayout(const MatrixSource& source, const KernelSet& kernels)
     format.codes = codes_of(source.format);
     const bool is_mxfp6 = format.codes == PanelCodes::mxfp6;
     code_bits = is_mxfp6 ? 6 : format.codes == PanelCodes::f32 ? 32 : 16;
-    scale_bytes = is_mxfp6 ? cells : 0;
+    scale_bytes = is_mxfp6 ? static_cast<size_t>(blocks) * slots() : 0;
   }
   scale_bytes = round_up(scale_bytes, kCacheLine);
-  panel_bytes = scale_bytes + cells * kBlockValues * code_bits / 8;
+  strands = code_bits < 8 ? code_bits : kStrands<8>;
+  piece_bytes = slots() * kBlockValues * code_bits / 8 / strands;
+  strand_bytes = round_up(piece_bytes * blocks * panels, kCacheLine);
+  if (strand_bytes >= 100 * kStrandGap) strand_bytes += kStrandGap;
 }
 
 }  // namespace tokenmill::cpu

@@ -20,7 +20,8 @@ inline bool keeps_codes(const MatrixSource& source, const MatrixPart& part) {
 struct MatrixLayout {
   MatrixLayout(const MatrixSource& source, const KernelSet& kernels);
 
-  size_t bytes() const { return panels * panel_bytes; }
+  // All panels' scales come first, and then one strand of codes after another.
+  size_t bytes() const { return panels * scale_bytes + strands * strand_bytes; }
   int slots() const { return 2 * lanes; }
   // A gated panel spends one vector on gates and the other on their partners.
   int outputs_per_panel() const { return gated ? lanes : slots(); }
@@ -36,6 +37,12 @@ struct MatrixLayout {
     return output < outputs ? slot / per_panel * outputs + output : -1;
   }
 
+  size_t scales_offset(int panel) const { return panel * scale_bytes; }
+  // Of the block's first piece.
+  size_t codes_offset(size_t panel, int block) const {
+    return scales_offset(panels) + (panel * blocks + block) * piece_bytes;
+  }
+
   bool gated;
   Activation activation;
   bool float_inputs;
@@ -47,8 +54,10 @@ struct MatrixLayout {
   int panels;
   PanelFormat format;
   int code_bits;
-  size_t scale_bytes;
-  size_t panel_bytes;
+  int strands;
+  size_t piece_bytes;
+  size_t strand_bytes;
+  size_t scale_bytes;  // Of one panel.
 };
 
 }  // namespace tokenmill::cpu

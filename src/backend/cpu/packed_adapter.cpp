@@ -55,8 +55,7 @@ class Stack {
       for (int row = 0; row < update.down.rows; ++row) {
         const int rank = first_rank + row;
         const size_t skipped = packed.pair_bytes * (rank / lanes) * packed.input_pairs;
-        fill_lane(packed, update.down, row, 1, rank % lanes,
-                  memory + packed.down_offset + skipped);
+        fill_lane(packed, update.down, row, 1, rank % lanes, memory + packed.down_offset + skipped);
       }
     }
     for (int column = 0; column < 2 * layout_.panels; ++column) {
@@ -133,7 +132,8 @@ PackedAdapter::PackedAdapter(std::span<const LowRankUpdate> updates) {
     for (const PackedSection& section : matrix.sections) {
       const LowRankUpdate share = share_of(update, section);
       if (share.up.rows == 0) continue;
-      const auto [stack, is_new] = stacks.try_emplace(&section, section.layout(), matrix.update_format);
+      const auto [stack, is_new] =
+          stacks.try_emplace(&section, section.layout(), matrix.update_format);
       if (is_new) order.push_back(&section);
       stack->second.add(share);
       rows += share.up.rows;

@@ -10,7 +10,8 @@
 
 namespace tokenmill::cpu {
 
-// All of an adapter's updates to one section of a matrix, as ThinProduct reads them. Their ranks are stacked.
+// All of an adapter's updates to one section of a matrix, as ThinProduct reads them. Their ranks
+// are stacked.
 struct PackedUpdate {
   // What one vector of the matrix's outputs takes from the ranks.
   struct Column {

@@ -40,24 +40,24 @@ class RowPacker {
         values_(layout.inputs),
         codes_(layout.format.scheme, layout.inputs) {}
 
-  void pack(int row, int slot, std::byte* panel) {
+  void pack(int row, PanelSlot slot, std::byte* matrix) {
     const MatrixPart* part = source_.parts.data();
     for (; row >= part->rows(); ++part) row -= part->rows();
     if (keeps_codes(source_, *part)) {
       part->quantized()->read(row, codes_);
-      return write_codes(layout_, codes_, columns_, slot, panel);
+      return write_codes(layout_, codes_, columns_, slot, matrix);
     }
     part->decode(row, values_);
-    if (!(layout_.has_scheme() ? quantize(slot, panel)
-                               : write_floats(layout_, values_, slot, panel))) {
+    if (!(layout_.has_scheme() ? quantize(slot, matrix)
+                               : write_floats(layout_, values_, slot, matrix))) {
       throw Error("cannot quantize {}: it holds NaN, infinite or huge weights", source_.name);
     }
   }
 
  private:
-  bool quantize(int slot, std::byte* panel) {
+  bool quantize(PanelSlot slot, std::byte* matrix) {
     (source_.format == WeightFormat::int4 ? encode_int4 : encode_int8_row)(values_, codes_);
-    write_codes(layout_, codes_, {}, slot, panel);
+    write_codes(layout_, codes_, {}, slot, matrix);
     return codes_.has_finite_scales();
   }
 
@@ -80,7 +80,7 @@ void pack_section(const MatrixSource& source, const MatrixLayout& layout, std::b
       RowPacker packer(source, layout, columns);
       for (int slot = 0; slot < layout.slots(); ++slot) {
         const int row = layout.source_row(panel, slot);
-        if (row >= 0) packer.pack(row, slot, to + panel * layout.panel_bytes);
+        if (row >= 0) packer.pack(row, {panel, slot}, to);
       }
     } catch (...) {
       const std::scoped_lock lock(mutex);
@@ -92,7 +92,10 @@ void pack_section(const MatrixSource& source, const MatrixLayout& layout, std::b
 
 PackedSection::PackedSection(const Section& section, const MatrixLayout& layout,
                              const std::byte* data)
-    : layout_(layout), place_(section.place), data_(data), columns_(packed_columns(section.source)) {
+    : layout_(layout),
+      place_(section.place),
+      data_(data),
+      columns_(packed_columns(section.source)) {
   const InputRule& rule = section.source.parts.front().input_rule();
   rounding_ = rule.rounding.value_or(StaticRounding{.scale = 0});
   const size_t padded = static_cast<size_t>(layout.blocks) * kBlockValues;
@@ -114,7 +117,7 @@ PackedSection::PackedSection(const Section& section, const MatrixLayout& layout,
 
 void PackedSection::read_row(int output, float* to) const {
   const int slots = layout_.slots();
-  read_weights(layout_, data_ + output / slots * layout_.panel_bytes, output % slots, columns_, to);
+  read_weights(layout_, data_, {output / slots, output % slots}, columns_, to);
 }
 
 void PackedMatrix::read_row(int output, float* to) const {

@@ -22,9 +22,12 @@ class PackedSection {
   const SectionPlace& place() const { return place_; }
 
   Panel panel(int index) const {
-    const std::byte* start = data_ + index * layout_.panel_bytes;
-    return {&layout_.format, start, start + layout_.scale_bytes, layout_.panel_bytes,
-            layout_.blocks};
+    return {.format = &layout_.format,
+            .scales = data_ + layout_.scales_offset(index),
+            .scale_bytes = layout_.scale_bytes,
+            .codes = data_ + layout_.codes_offset(index, 0),
+            .strand_bytes = layout_.strand_bytes,
+            .blocks = layout_.blocks};
   }
 
   const float* panel_bias(int index) const {

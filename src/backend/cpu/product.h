@@ -36,7 +36,8 @@ inline OutputRows output_of(const PackedMatrix& matrix, const PackedSection& sec
   return out;
 }
 
-// Some rows times a section of a matrix. The rows are prepared by tiles, and then multiplied by panels.
+// Some rows times a section of a matrix. The rows are prepared by tiles, and then multiplied by
+// panels.
 class Product {
  public:
   Product(const LinearKernel& kernel, const PackedSection& section, const InputRows& in,
@@ -58,8 +59,10 @@ class Product {
   void prepare(int tile, std::byte* inputs) const {
     const int first = tile * kernel_.tile_rows;
     const RowRule rule = section_->rule();
-    const bool has_rule = rule.columns != nullptr || rule.multipliers != nullptr || rule.static_scale != 0;
-    kernel_.prepare(slice(in_, first, kernel_.tile_rows), has_rule ? &rule : nullptr, inputs + first * row_bytes_);
+    const bool has_rule =
+        rule.columns != nullptr || rule.multipliers != nullptr || rule.static_scale != 0;
+    kernel_.prepare(slice(in_, first, kernel_.tile_rows), has_rule ? &rule : nullptr,
+                    inputs + first * row_bytes_);
   }
 
   void prepare_all(std::byte* inputs) const {

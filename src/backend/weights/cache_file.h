@@ -14,7 +14,7 @@
 namespace tokenmill {
 
 // Raise it whenever this format or a back end's packing changes. Other versions are rebuilt.
-inline constexpr int kWeightCacheVersion = 3;
+inline constexpr int kWeightCacheVersion = 4;
 
 inline constexpr std::string_view kCacheSuffix = ".weights";
 inline constexpr std::string_view kPartialSuffix = ".weights-partial";

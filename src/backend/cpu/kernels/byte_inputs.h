@@ -18,7 +18,8 @@ struct ByteBlock {
 
   int8_t codes[kBlockValues];
   float scale;
-  // Where a run's sum starts, which takes the weights' center back out. With pairs: two 16-bit sums.
+  // Where a run's sum starts, which takes the weights' center back out. With pairs: two 16-bit
+  // sums.
   int32_t corrections[kRuns];
   float sums[Groups];  // Of the inputs as rounded.
 
@@ -136,9 +137,8 @@ TOKENMILL_INLINE void multiply_group(Ints (&sums)[Rows][kColumns], int group,
     }
   } else {
     const int first = group * kRunSteps;
-    for_each_in_tile<Rows>([&](int row, int column) {
-      sums[row][column] = splat(inputs[row].corrections[group]);
-    });
+    for_each_in_tile<Rows>(
+        [&](int row, int column) { sums[row][column] = splat(inputs[row].corrections[group]); });
     add_byte_products<kByteCenter == 0 ? Unsigned::neither : Unsigned::weights, kRunSteps>(
         sums, [&](int step, int column) { return codes_at(first + step, column); },
         [&](int row) { return inputs[row].codes + 4 * first; });

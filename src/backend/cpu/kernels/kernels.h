@@ -54,7 +54,7 @@ struct PanelProduct {
   const float* bias;  // For the whole panel, or null.
   PanelUpdates updates;
   Activation activation;
-  bool gated;  // Writes activation(first vector) * second vector.
+  bool gated;        // Writes activation(first vector) * second vector.
   bool meets_gates;  // The results multiply what is in `out`.
   Write write;
   float* out;

@@ -14,49 +14,67 @@ struct PlainInputs : Block {
   TOKENMILL_INLINE static Floats start() { return Floats{}; }
 };
 
-template <class Weights>
+constexpr int kFloatPieces = kStrands<16>;
+
+// Adds some of a block's pieces.
+template <class Weights, int Rows, class Codes>
+TOKENMILL_INLINE void add_pieces(Tile<Rows>& totals, const Codes& codes, int first, int count,
+                                 const typename Weights::Inputs::Value* inputs) {
+  constexpr int kPieceInputs = kBlockValues / kFloatPieces;
+  const std::byte* piece = codes.at(first * Codes::kPieceBytes);
+  inputs += first * kPieceInputs;
+#pragma GCC unroll 1
+  for (int i = 0; i < count; ++i, piece += codes.strand_bytes, inputs += kPieceInputs) {
+    codes.fetch_ahead(piece, Codes::kPieceBytes);
+    add_floats<Weights, kPieceInputs, kPanelOutputs, kBlockValues>(
+        totals, {piece, piece + kLanes * Weights::kLaneBytes}, inputs);
+  }
+}
+
+template <class Type>
 struct FloatFormat {
-  using Inputs = PlainInputs<typename Weights::Inputs>;
+  using Inputs = PlainInputs<typename Type::Inputs>;
+  using Weights = TileWeights;
   using First = FloatFormat;
   using Rest = FloatFormat;
-  static constexpr int kTileRows = kRegisters == 32 ? 12 : Weights::kStepInputs == 2 ? 5 : 6;
+  static constexpr int kTileRows = kRegisters == 32 ? 12 : 6;
   static constexpr int kLoneTileRows = kTileRows;
-  static constexpr int kBlockBytes =
-      kBlockValues / Weights::kStepInputs * kPanelOutputs * Weights::kLaneBytes;
+  static constexpr int kBits = 8 * Type::kLaneBytes / Type::kStepInputs;
 
   template <int Rows>
-  TOKENMILL_INLINE static void add_block(Tile<Rows>& totals, const TileWeights& weights,
-                                         size_t block, const Inputs* inputs) {
-    const std::byte* codes = weights.codes + block * kBlockBytes;
-    add_floats<Weights, kBlockValues, kPanelOutputs, kBlockValues>(
-        totals, {codes, codes + kLanes * Weights::kLaneBytes}, inputs->values);
+  TOKENMILL_INLINE static void add_block(Tile<Rows>& totals, const TileWeights& /*weights*/,
+                                         const auto& codes, size_t /*block*/,
+                                         const Inputs* inputs) {
+    add_pieces<Type>(totals, codes, 0, kFloatPieces, inputs->values);
   }
 };
 
 struct E4m3Weights : F32Weights {
   static constexpr int kLaneBytes = 1;
-  TOKENMILL_INLINE static Floats fetch(const std::byte* from) { return load_e4m3_256ths(from); }
+  TOKENMILL_INLINE static Floats fetch(const std::byte* from, int /*part*/) {
+    return load_e4m3_256ths(from);
+  }
 };
 
 // No integer holds the range of FP8, so its inputs stay floats.
 struct E4m3Format {
   using Inputs = PlainInputs<FloatInputs>;
+  using Weights = TileWeights;
   using First = E4m3Format;
   using Rest = E4m3Format;
   static constexpr int kTileRows = 6;
   static constexpr int kLoneTileRows = kTileRows;
-  static constexpr int kHalf = kBlockValues / 2;
+  static constexpr int kBits = 8;
 
   template <int Rows>
   TOKENMILL_INLINE static void add_block(Tile<Rows>& totals, const TileWeights& weights,
-                                         size_t block, const Inputs* inputs) {
-    for (size_t half = 2 * block; half < 2 * block + 2; ++half) {
-      const std::byte* codes = weights.codes + half * kHalf * kPanelOutputs;
+                                         const auto& codes, size_t block, const Inputs* inputs) {
+    for (int half = 0; half < 2; ++half) {
       Tile<Rows> sums;
       for_each_in_tile<Rows>([&](int row, int column) { sums[row][column] = Floats{}; });
-      add_floats<E4m3Weights, kHalf, kPanelOutputs, kBlockValues>(
-          sums, {codes, codes + kLanes}, inputs->values + half % 2 * kHalf);
-      const float* scales = weights.expanded_scales + half * kPanelOutputs;
+      add_pieces<E4m3Weights>(sums, codes, half * kFloatPieces / 2, kFloatPieces / 2,
+                              inputs->values);
+      const float* scales = weights.expanded_scales + (2 * block + half) * kPanelOutputs;
       for_each_in_tile<Rows>([&](int row, int column) {
         totals[row][column] =
             multiply_add(sums[row][column], load(scales + column * kLanes), totals[row][column]);
@@ -77,8 +95,9 @@ void read_by_rule(const NormalizedRow& row, const RowRule& rule, int first,
   for (int i = 0; i < kBlockVectors; ++i) {
     if (rule.multipliers != nullptr) block[i] *= load(rule.multipliers + first + i * kLanes);
     if (rule.static_scale == 0) continue;
-    const Floats steps = min(splat(127.0F - rule.static_offset),
-                             max(splat(-128.0F - rule.static_offset), block[i] / rule.static_scale));
+    const Floats steps =
+        min(splat(127.0F - rule.static_offset),
+            max(splat(-128.0F - rule.static_offset), block[i] / rule.static_scale));
     // Adding this rounds to a whole number, and keeps a NaN.
     constexpr float kShift = 0x1.8p23F;
     block[i] = (steps + kShift - kShift) * rule.static_scale;

@@ -8,18 +8,18 @@
 
 // A linear kernel, made from a format. A format has:
 //   Inputs         a block of one row, with set() and start()
+//   Weights        a TileWeights, or what else add_block needs of a panel
 //   add_block()    which adds one block of a panel to a tile
 //   First, Rest    the formats for the first of several tiles and for the others
-//   kTileRows, kLoneTileRows
+//   kTileRows, kLoneTileRows, kBits
 namespace tokenmill::cpu::TOKENMILL_ISA {
 
-// How far a lone tile prefetches ahead of the weights that it reads.
-inline constexpr size_t kStreamLead = 4096;
+// How far a lone tile prefetches ahead in each strand.
+inline constexpr size_t kStrandLead = kLanes == 16 ? 1024 : 512;
 inline constexpr int kInputLead = 8192;
 
 // A panel as the tiles read it.
 struct TileWeights {
-  const std::byte* codes;
   const std::byte* scales;
   std::byte* unpacked;
   // Null, or [block or half][output].
@@ -28,19 +28,70 @@ struct TileWeights {
   CodeType code_type;
 };
 
-// Memory to prefetch while computing, a share with each piece of the work.
-struct Stream {
-  const std::byte* next;
-  size_t share;
+// Where a tile finds its codes.
+enum class Source {
+  memory,  // In strands that it must prefetch itself.
+  cache,   // In strands, or kept.
+  kept,    // As the first tile left them, one block after another.
+};
 
-  TOKENMILL_INLINE void advance() {
-    prefetch(next, static_cast<int>((share + kCacheLine - 1) / kCacheLine));
-    next += share;
+template <int Bits, Source From = Source::cache>
+struct CodeBlock {
+  static constexpr int kBytes = kBlockValues * kPanelOutputs * Bits / 8;
+  static constexpr int kPieceBytes = kBytes / kStrands<Bits>;
+
+  const std::byte* start;
+  size_t strand_bytes;
+
+  TOKENMILL_INLINE const std::byte* at(int offset) const {
+    if constexpr (From == Source::kept) return start + offset;
+    return start + offset / kPieceBytes * strand_bytes + offset % kPieceBytes;
+  }
+
+  // To be called with each read. A block's prefetches all at once cost a fifth of the bandwidth.
+  TOKENMILL_INLINE void fetch_ahead(const std::byte* from, int bytes) const {
+    if constexpr (From == Source::memory) {
+      prefetch(from + kStrandLead, (bytes + kCacheLine - 1) / kCacheLine);
+    }
   }
 };
 
-// Fills the expanded lists of `weights`, and prefetches as many bytes as the scales take.
-void expand_scales(const PanelProduct& product, TileWeights& weights, const std::byte* ahead);
+// The codes that a tile reads.
+struct PanelCodeBlocks {
+  const std::byte* start;
+  size_t strand_bytes;
+  size_t block_stride;
+};
+
+// Several tiles share the fetching of the next panel, so that memory and arithmetic overlap. With
+// each block, a tile fetches from one strand.
+struct NextPanel {
+  const std::byte* codes;
+  const std::byte* end;  // Where a strand after the last would start.
+  size_t strand_bytes;
+  size_t rewind;  // From past the last strand to the next bytes of the first.
+  int lines;
+
+  TOKENMILL_INLINE void fetch() {
+    prefetch(codes, 1);
+    if (lines > 1) prefetch(codes + kCacheLine, lines - 1);
+    codes += strand_bytes;
+    if (codes >= end) {
+      codes -= rewind;
+      asm("" : "+r"(codes));  // A branch takes fewer instructions than a conditional move.
+    }
+  }
+};
+
+// What a tile prefetches, besides what CodeBlock does.
+struct Lookahead {
+  const std::byte* scales;
+  size_t scale_stride;
+  NextPanel next_panel;
+};
+
+// Fills the expanded lists of `weights`.
+void expand_scales(const PanelProduct& product, TileWeights& weights);
 
 // One block of a row as the matrix's codes take it.
 void read_by_rule(const NormalizedRow& row, const RowRule& rule, int first,
@@ -82,67 +133,101 @@ void prepare(const InputRows& input, const RowRule* rule, std::byte* to) {
   }
 }
 
-template <class Format, int Rows>
-[[gnu::noinline]] void multiply_tile(const PanelProduct& product, const TileWeights& panel,
-                                     int first_row, Stream stream) {
-  const TileWeights weights = panel;
-  const int blocks = product.panel.blocks;
-  const auto* inputs = reinterpret_cast<const typename Format::Inputs*>(product.inputs) +
-                       static_cast<size_t>(first_row) * blocks;
+template <class Format, int Rows, Source From>
+[[gnu::noinline]] void multiply_tile(const PanelProduct& product,
+                                     const typename Format::Weights& panel_weights,
+                                     const PanelCodeBlocks& codes, const Lookahead& lookahead,
+                                     int first_row) {
+  const typename Format::Weights weights = panel_weights;
+  Lookahead ahead = lookahead;
+  CodeBlock<Format::kBits, From> own = {codes.start, codes.strand_bytes};
+  const size_t stride = From == Source::cache  ? codes.block_stride
+                        : From == Source::kept ? own.kBytes
+                                               : own.kPieceBytes;
+  const size_t blocks = product.panel.blocks;
+  const auto* inputs =
+      reinterpret_cast<const typename Format::Inputs*>(product.inputs) + first_row * blocks;
   for_each_in_tile<Rows>([&](int row, int column) {
     __builtin_prefetch(product.out + (first_row + row) * product.out_stride + column * kLanes, 1);
   });
   Tile<Rows> totals;
   for_each_in_tile<Rows>([&](int row, int column) { totals[row][column] = inputs[row].start(); });
-  for (int block = 0; block < blocks; ++block, inputs += Rows) {
-    stream.advance();
-    Format::add_block(totals, weights, block, inputs);
+  const auto* const end = inputs + blocks * Rows;
+  for (size_t block = 0; inputs != end; ++block, inputs += Rows, own.start += stride) {
+    if constexpr (Format::kBits <= 8) {
+      // Few schemes have more than four bytes of scales to a block.
+      prefetch(ahead.scales, (4 * kPanelOutputs + kCacheLine - 1) / kCacheLine);
+      ahead.scales += ahead.scale_stride;
+    }
+    if constexpr (From != Source::memory) ahead.next_panel.fetch();
+    Format::add_block(totals, weights, own, block, inputs);
   }
+  // A copy, because an array whose address is taken does not stay in registers.
   Floats finished[Rows * kColumns];
   for_each_in_tile<Rows>(
       [&](int row, int column) { finished[row * kColumns + column] = totals[row][column]; });
   write_rows(product, first_row, Rows, finished);
 }
 
-template <class Format, int MaxRows = Format::kTileRows>
-void multiply_rows(const PanelProduct& product, const TileWeights& weights, int first_row,
-                   Stream stream) {
-  with_constant_rows<MaxRows>(product.rows - first_row, [&]<int Rows>() {
-    multiply_tile<Format, Rows>(product, weights, first_row, stream);
+TOKENMILL_INLINE Lookahead next_scales_of(const Panel& panel, unsigned tiles) {
+  const unsigned visits = panel.blocks * tiles;
+  return {panel.scales + panel.scale_bytes,
+          static_cast<unsigned>(panel.scale_bytes + visits - 1) / visits};
+}
+
+template <class Format, int MaxRows>
+TOKENMILL_INLINE void multiply_lone(const PanelProduct& product,
+                                    const typename Format::Weights& weights) {
+  const Panel& panel = product.panel;
+  const PanelCodeBlocks codes = {panel.codes, panel.strand_bytes};
+  const Lookahead ahead = next_scales_of(panel, 1);
+  with_constant_rows<MaxRows>(product.rows, [&]<int Rows>() {
+    multiply_tile<Format, Rows, Source::memory>(product, weights, codes, ahead, 0);
   });
 }
 
 template <class Format>
 void multiply(const PanelProduct& product) {
   constexpr int kTileRows = Format::kTileRows;
+  constexpr int kOwnStrands = kStrands<Format::kBits>;
+  constexpr size_t kPieceBytes = CodeBlock<Format::kBits>::kPieceBytes;
   const Panel& panel = product.panel;
-  const bool is_lone = product.lone_tile || product.rows <= kTileRows;
-  TileWeights weights = {.codes = panel.codes,
-                         .scales = panel.scales,
+  TileWeights weights = {.scales = panel.scales,
                          .unpacked = product.unpacked,
                          .code_type = panel.format->scheme.codes};
-  // Several tiles share the fetching of the next panel, so that memory and arithmetic overlap.
-  const std::byte* ahead = is_lone ? panel.codes + kStreamLead : panel.scales + panel.bytes;
-  size_t bytes = panel.bytes;
-  if (panel.format->expands_scales) {
-    expand_scales(product, weights, ahead);
-    ahead += panel.codes - panel.scales;
-    bytes -= panel.codes - panel.scales;
+  if (panel.format->expands_scales) expand_scales(product, weights);
+  if (product.lone_tile || product.rows <= kTileRows) {
+    return multiply_lone<Format, Format::kLoneTileRows>(product, weights);
   }
-  const size_t block_bytes = bytes / panel.blocks;
-  if (is_lone) {
-    return multiply_rows<Format, Format::kLoneTileRows>(product, weights, 0, {ahead, block_bytes});
+
+  const unsigned tiles = (product.rows + kTileRows - 1) / kTileRows;
+  const unsigned panel_bytes = panel.blocks * kPieceBytes;  // In each strand.
+  const unsigned share = (panel_bytes + tiles - 1) / tiles;
+  const unsigned visits = max(1, panel.blocks / kOwnStrands);
+  const unsigned advance = (share + visits - 1) / visits;
+  const size_t all_strands = kOwnStrands * panel.strand_bytes;
+  Lookahead ahead = next_scales_of(panel, tiles);
+  ahead.next_panel = {.codes = panel.codes + panel_bytes,
+                      .end = panel.codes + panel_bytes + all_strands,
+                      .strand_bytes = panel.strand_bytes,
+                      .rewind = all_strands - advance,
+                      .lines = static_cast<int>((advance + kCacheLine - 1) / kCacheLine)};
+  PanelCodeBlocks codes = {panel.codes, panel.strand_bytes, kPieceBytes};
+  multiply_tile<typename Format::First, kTileRows, Source::cache>(product, weights, codes, ahead,
+                                                                  0);
+  using Rest = typename Format::Rest;
+  constexpr bool kKeeps = !std::is_same_v<typename Format::First, Format>;
+  if constexpr (kKeeps) {
+    codes = {weights.unpacked, CodeBlock<Rest::kBits>::kPieceBytes, CodeBlock<Rest::kBits>::kBytes};
   }
-  const auto stream_for = [&](int first_row) {
-    const auto share = [&](int rows) { return block_bytes * rows / product.rows; };
-    const size_t done = share(first_row);
-    return Stream{ahead + done * panel.blocks,
-                  share(min(first_row + kTileRows, product.rows)) - done};
-  };
-  multiply_tile<typename Format::First, kTileRows>(product, weights, 0, stream_for(0));
-  if constexpr (!std::is_same_v<typename Format::First, Format>) weights.codes = weights.unpacked;
   for (int row = kTileRows; row < product.rows; row += kTileRows) {
-    multiply_rows<typename Format::Rest>(product, weights, row, stream_for(row));
+    ahead.scales += ahead.scale_stride * panel.blocks;
+    ahead.next_panel.codes += share;
+    with_constant_rows<kTileRows>(product.rows - row, [&]<int Rows>() {
+      // Only whole tiles are worth compiling for each source.
+      constexpr Source kFrom = kKeeps && Rows == kTileRows ? Source::kept : Source::cache;
+      multiply_tile<Rest, Rows, kFrom>(product, weights, codes, ahead, row);
+    });
   }
 }
 

@@ -31,14 +31,20 @@ struct PanelFormat {
   bool expands_scales = false;
 };
 
-// A panel holds the weights of two vectors' worth of outputs: all its scales, then its codes.
-// A step is the inputs that one lane takes in one instruction, and steps follow each other.
+// A core reads several runs of memory side by side much faster than one. So each block of codes is
+// cut into equal pieces, and like pieces of all blocks of all panels form a strand.
+template <int Bits>
+inline constexpr int kStrands = Bits < 8 ? Bits : 4;
+
+// A panel holds the weights of two vectors' worth of outputs. A step is the inputs that one lane
+// takes in one instruction, and a block of codes is [step][output][inputs of the step].
 struct Panel {
   const PanelFormat* format;
   const std::byte* scales;  // For mxfp6, a float's exponent: [block][output].
-  const std::byte* codes;   // [step][output][inputs of the step]
-  size_t bytes;             // The next panel starts this far after `scales`.
-  int blocks;               // Of kBlockValues inputs.
+  size_t scale_bytes;       // The next panel's scales follow.
+  const std::byte* codes;   // In the first strand.
+  size_t strand_bytes;
+  int blocks;  // Of kBlockValues inputs.
 };
 
 // A packed mxfp6 code c stands for kFp6Low[c & 15] + kFp6High[c >> 2] eighths. That covers every

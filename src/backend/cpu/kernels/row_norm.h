@@ -38,7 +38,8 @@ class NormalizedRow {
     read_with(to, [&](const float* row, int i) {
       Floats values = {};
       TOKENMILL_UNROLL
-      for (int lane = 0; lane < kLanes; ++lane) values[lane] = row[max(0, columns[i * kLanes + lane])];
+      for (int lane = 0; lane < kLanes; ++lane)
+        values[lane] = row[max(0, columns[i * kLanes + lane])];
       return load<Ints>(columns + i * kLanes) >= 0 ? values : Floats{};
     });
   }

@@ -47,7 +47,8 @@ TOKENMILL_INLINE void write_vector(const Write& write, Floats value, float* row,
   store_within(row, offset, width, value);
 }
 
-// A plain panel is whole, with no scale, cap, update or separate gates, so the compiler drops those branches.
+// A plain panel is whole, with no scale, cap, update or separate gates, so the compiler drops those
+// branches.
 template <Activation Kind, bool Plain>
 void write_panel(const PanelProduct& product, int first_row, int rows, const Floats* totals) {
   // Copies, which the stores below cannot change.

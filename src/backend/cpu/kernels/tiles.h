@@ -83,16 +83,18 @@ struct Int8Inputs {
 
 // ---- Float weights ----
 
-// A type of float weight says how a step of kStepInputs inputs is loaded and added.
-template <int LaneBytes, int StepInputs, class InputBlock>
+// A type of float weight says how a step of kStepInputs inputs is loaded and added, in kParts
+// parts.
+template <int LaneBytes, int StepInputs, class InputBlock, int Parts = 1>
 struct FloatWeightTraits {
   using Inputs = InputBlock;
   static constexpr int kLaneBytes = LaneBytes;
   static constexpr int kStepInputs = StepInputs;
+  static constexpr int kParts = Parts;
 };
 
 struct F32Weights : FloatWeightTraits<4, 1, FloatInputs> {
-  TOKENMILL_INLINE static Floats fetch(const std::byte* from) { return load(from); }
+  TOKENMILL_INLINE static Floats fetch(const std::byte* from, int /*part*/) { return load(from); }
   TOKENMILL_INLINE static Floats add(Floats sum, Floats weights, const float* input) {
     return multiply_add(weights, splat(*input), sum);
   }
@@ -100,19 +102,25 @@ struct F32Weights : FloatWeightTraits<4, 1, FloatInputs> {
 
 struct F16Weights : F32Weights {
   static constexpr int kLaneBytes = 2;
-  TOKENMILL_INLINE static Floats fetch(const std::byte* from) { return load_f16(from); }
+  TOKENMILL_INLINE static Floats fetch(const std::byte* from, int /*part*/) {
+    return load_f16(from);
+  }
 };
 
-struct Bf16Weights : FloatWeightTraits<4, 2, FloatInputs> {
-  TOKENMILL_INLINE static Words fetch(const std::byte* from) { return load<Words>(from); }
-  TOKENMILL_INLINE static Floats add(Floats sum, Words pairs, const float* inputs) {
-    sum = multiply_add(bits_as<Floats>(pairs << 16), splat(inputs[0]), sum);
-    return multiply_add(bits_as<Floats>(pairs & 0xFFFF0000), splat(inputs[1]), sum);
+struct Bf16Weights : FloatWeightTraits<4, 2, FloatInputs, 2> {
+  TOKENMILL_INLINE static Floats fetch(const std::byte* from, int part) {
+    const auto pairs = load<Words>(from);
+    return bits_as<Floats>(part == 0 ? pairs << 16 : pairs & 0xFFFF0000);
+  }
+  TOKENMILL_INLINE static Floats add(Floats sum, Floats weights, const float* input) {
+    return F32Weights::add(sum, weights, input);
   }
 };
 
 struct Bf16DotWeights : FloatWeightTraits<4, 2, Bf16Inputs> {
-  TOKENMILL_INLINE static Words fetch(const std::byte* from) { return load<Words>(from); }
+  TOKENMILL_INLINE static Words fetch(const std::byte* from, int /*part*/) {
+    return load<Words>(from);
+  }
   TOKENMILL_INLINE static Floats add(Floats sum, Words pairs, const uint16_t* inputs) {
     if constexpr (kHasBf16Dot) return dot_bf16(sum, pairs, bits_as<Words>(splat_word(inputs)));
     __builtin_unreachable();
@@ -126,13 +134,19 @@ TOKENMILL_INLINE void add_floats(Tile<Rows>& totals, const ColumnPointers& colum
                                  const typename Weights::Inputs::Value* inputs) {
   TOKENMILL_UNROLL_PARTLY
   for (int step = 0; step < Depth / Weights::kStepInputs; ++step) {
-    const int offset = step * StepOutputs * Weights::kLaneBytes;
-    const decltype(Weights::fetch(nullptr)) weights[kColumns] = {
-        Weights::fetch(columns[0] + offset), Weights::fetch(columns[1] + offset)};
-    for_each_in_tile<Rows>([&](int row, int column) {
-      totals[row][column] = Weights::add(totals[row][column], weights[column],
-                                         inputs + row * RowStride + step * Weights::kStepInputs);
-    });
+    TOKENMILL_UNROLL
+    for (int part = 0; part < Weights::kParts; ++part) {
+      size_t offset = step * StepOutputs * Weights::kLaneBytes;
+      // Loading again is free, and a step kept for its next part would push sums out of registers.
+      if (Rows * kColumns + 4 >= kRegisters && part > 0) asm("" : "+r"(offset));
+      const decltype(Weights::fetch(nullptr, 0)) weights[kColumns] = {
+          Weights::fetch(columns[0] + offset, part), Weights::fetch(columns[1] + offset, part)};
+      const auto* first = inputs + step * Weights::kStepInputs + part;
+      for_each_in_tile<Rows>([&](int row, int column) {
+        totals[row][column] =
+            Weights::add(totals[row][column], weights[column], first + row * RowStride);
+      });
+    }
   }
 }
 
@@ -157,14 +171,17 @@ TOKENMILL_INLINE void add_byte_products(Ints (&sums)[Rows][kColumns], const Code
   };
   swap_all_quarters();
   TOKENMILL_UNROLL
-  for (int step = 0; step < Steps; step += 2) {
+  for (int step = 0; step < Steps && kPairs > 0; step += 2) {
+    const Bytes early[kColumns] = {codes_at(step, 0), codes_at(step, 1)};
+    const Bytes late[kColumns] = {codes_at(step + 1, 0), codes_at(step + 1, 1)};
     for_each_in_tile<kPairs>([&](int pair, int column) {
-      dot_byte_matrices(sums[2 * pair][column], sums[2 * pair + 1][column], codes_at(step, column),
-                        codes_at(step + 1, column), inputs_at(2 * pair) + 4 * step,
+      dot_byte_matrices(sums[2 * pair][column], sums[2 * pair + 1][column], early[column],
+                        late[column], inputs_at(2 * pair) + 4 * step,
                         inputs_at(2 * pair + 1) + 4 * step);
     });
   }
   swap_all_quarters();
+  if constexpr (Rows % 2 == 0) return;
 #else
   constexpr int kPairs = 0;
 #endif
