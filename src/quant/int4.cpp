@@ -14,8 +14,10 @@ constexpr float kTopCode = 15;
 constexpr int kGroupsPerSuperGroup = kInt4Scheme.super_group / kBlockValues;
 static_assert(kInt4Scheme.group == kBlockValues);
 
-// The search starts from each of these numbers of steps between a group's extremes.
-constexpr std::array kStartingSteps = {14.2F, 14.6F, 15.0F, 15.3F, 15.6F, 16.0F, 16.4F, 17.0F};
+// The search starts from grids with so many steps between a group's extremes, and with their
+// midpoint at such a code. On Gaussian weights these eight do nearly as well as a hundred.
+constexpr std::array kStartingSteps = {15.4F, 15.2F, 15.2F, 15.2F, 14.2F, 14.2F, 14.8F, 15.4F};
+constexpr std::array kStartingMiddles = {7.5F, 7.9F, 7.3F, 7.7F, 7.1F, 6.9F, 7.5F, 7.1F};
 // A number for each start. Loops over these vectorize without reordering a sum.
 using Tries = std::array<float, kStartingSteps.size()>;
 
@@ -54,7 +56,7 @@ Line fit(std::span<const float> values) {
     const float centered = (value - mean) * inverse_range;
 #pragma GCC unroll 1
     for (size_t i = 0; i < sums.size(); ++i) {
-      const float code = nearest_code(place * kStartingSteps[i] + kTopCode / 2);
+      const float code = nearest_code(place * kStartingSteps[i] + kStartingMiddles[i]);
       sums[i] += code;
       squares[i] += code * code;
       products[i] += code * centered;

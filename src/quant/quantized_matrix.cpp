@@ -9,7 +9,12 @@
 namespace tokenmill {
 namespace {
 
-constexpr int kGroupMultiple = 16;
+// The back ends scale half a block apart for these codes only.
+int group_multiple(const QuantScheme& scheme) {
+  const bool has_halves =
+      scheme.codes == CodeType::e4m3 || (scheme.codes == CodeType::integer && scheme.bits != 5);
+  return has_halves ? 16 : 32;
+}
 
 bool all_finite(std::span<const float> values) {
   return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
@@ -53,9 +58,10 @@ QuantizedRow::QuantizedRow(const QuantScheme& scheme, int columns)
 bool QuantizedRow::has_finite_scales() const { return all_finite(scales) && all_finite(minimums); }
 
 void QuantizedMatrix::validate() const {
-  if (scheme.group <= 0 || (scheme.group < columns && scheme.group % kGroupMultiple != 0)) {
+  const int multiple = group_multiple(scheme);
+  if (scheme.group <= 0 || (scheme.group < columns && scheme.group % multiple != 0)) {
     throw Error("{} has groups of {} weights, but only multiples of {} are supported", name,
-                scheme.group, kGroupMultiple);
+                scheme.group, multiple);
   }
   check_scheme(scheme);
   if (!column_groups.empty() && !has_whole_groups(*this)) {

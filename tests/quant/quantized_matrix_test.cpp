@@ -56,7 +56,11 @@ TEST(QuantizedMatrix, DecodesSlicesAndActivationOrder) {
 TEST(QuantizedMatrix, NamesWhatItCannotRun) {
   QuantizedMatrix matrix = two_groups();
   matrix.scheme.group = 8;
-  EXPECT_EQ(complaint(matrix), "a: b has groups of 8 weights, but only multiples of 16 are supported");
+  EXPECT_EQ(complaint(matrix),
+            "a: b has groups of 8 weights, but only multiples of 16 are supported");
+  matrix.scheme = {.codes = CodeType::e2m1, .bits = 4, .group = 16};
+  EXPECT_EQ(complaint(matrix),
+            "a: b has groups of 16 weights, but only multiples of 32 are supported");
   matrix = two_groups();
   for (const int group : {0, 2, -1}) {
     matrix.column_groups.assign(32, group);
