@@ -16,8 +16,8 @@ namespace tokenmill {
 
 using Values = std::vector<float>;
 
-inline constexpr std::array kWeightFormats = {WeightFormat::f32, WeightFormat::f16,
-                                              WeightFormat::bf16, WeightFormat::int8,
+inline constexpr std::array kWeightFormats = {WeightFormat::f32,   WeightFormat::f16,
+                                              WeightFormat::bf16,  WeightFormat::int8,
                                               WeightFormat::mxfp6, WeightFormat::int4};
 inline constexpr std::array kActivations = {
     Activation::none,       Activation::silu, Activation::gelu, Activation::gelu_tanh,

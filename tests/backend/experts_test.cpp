@@ -65,7 +65,7 @@ TEST_P(Experts, MatchTheReference) {
     const Write write{.adds = variant % 2 == 0, .scale = 2};
     EXPECT_LT(worst_row_error(RandomMixture(rig, routing, format).run(inputs, write),
                               RandomMixture(reference, routing, format).run(inputs, write), kWidth),
-              tolerance_of(format))
+              1.5 * tolerance_of(format))  // An expert rounds its inputs twice.
         << name_of(format);
   }
 }

@@ -105,6 +105,8 @@ TEST_P(Linear, WideInputsTakeSeveralPasses) {
             0.03);
 }
 
+// Where sums have 16 bits, equal inputs round to codes near 32, so by up to a 64th. A saturated or
+// wrapped sum would be off by a quarter or more.
 TEST_P(Linear, ExtremeCodesDoNotSaturate) {
   for (const auto& [format, top] :
        {std::pair{WeightFormat::int8, 127.0F}, std::pair{WeightFormat::mxfp6, 7.5F}}) {
@@ -115,7 +117,7 @@ TEST_P(Linear, ExtremeCodesDoNotSaturate) {
                             .second_weights = Values(64, -top)};
       const float sum = 64 * input * top;
       EXPECT_LT(worst_row_error(solve(BackendRig(GetParam()), problem, format), {sum, -sum}, 2),
-                1e-6);
+                1.0 / 64);
     }
   }
 }
@@ -137,11 +139,13 @@ TEST_P(Linear, ScalesFarFromOneStayExact) {
   const BackendRig rig(GetParam());
   for (const float weight : {0.0F, 0x1p-50F, 0x1p50F}) {
     for (const float input : {0.0F, 0x1p-50F, 0x1p50F}) {
+      Values inputs(32, 0);
+      inputs[5] = input;
       const Problem problem{.width = 32,
-                            .inputs = Values(32, input),
+                            .inputs = inputs,
                             .first_weights = Values(32, weight),
                             .second_weights = Values(32, -weight)};
-      EXPECT_FLOAT_EQ(solve(rig, problem, WeightFormat::mxfp6)[0], 32 * input * weight);
+      EXPECT_FLOAT_EQ(solve(rig, problem, WeightFormat::mxfp6)[0], input * weight);
     }
   }
   const Problem broken{

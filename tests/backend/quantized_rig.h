@@ -26,6 +26,7 @@ inline const std::vector<NamedScheme> kSchemes = [] {
       {"IQ4_NL", {.codes = CodeType::iq4_nl, .bits = 4, .scale_type = f16}},
       {"MXFP4", {.codes = CodeType::e2m1, .bits = 4, .scale_type = e8m0}},
       {"4 bits by 128", {.bits = 4, .group = 128, .scale_type = bf16, .offset = zero_point}},
+      {"4 bits by 128, symmetric", {.bits = 4, .zero = 8, .group = 128}},
       {"4 bits by 16", {.bits = 4, .group = 16, .scale_type = f16, .offset = zero_point}},
       {"4 bits off center", {.bits = 4, .zero = 7, .group = 64}},
       {"8 bits by 48", {.group = 48, .offset = zero_point}},
@@ -39,7 +40,8 @@ inline const QuantScheme& scheme_named(std::string_view name) {
 }
 
 // Codes and zero points take their whole range. The weights are about 0.1 in size.
-inline QuantizedMatrix random_quantized(const QuantScheme& scheme, int rows, int columns, int seed) {
+inline QuantizedMatrix random_quantized(const QuantScheme& scheme, int rows, int columns,
+                                        int seed) {
   const auto read_row = [scheme, seed](int row, QuantizedRow& to) {
     std::minstd_rand random(seed * 1000 + row + 1);
     const auto bits = [&](int count) { return static_cast<int>(random() >> 8) % (1 << count); };

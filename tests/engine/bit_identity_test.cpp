@@ -24,9 +24,12 @@ using KvDtype = EngineOptions::KvCacheDtype;
 
 struct Weights {
   const char* name;
-  const char* model;
+  const char* model;  // Under tests/fixtures.
   Quantization quantization = Quantization::none;
   Dtype dtype = Dtype::automatic;
+
+  // Checkpoints that come quantized have few positions and few tokens.
+  bool is_smallest() const { return !std::string_view(model).starts_with("models/"); }
 };
 
 struct Cache {
@@ -36,11 +39,22 @@ struct Cache {
 
 // Each format on another checkpoint, which covers the families too.
 const Weights kWeights[] = {
-    {"f32", "tiny-llama-biased"},
-    {"f16", "tiny-llama-biased", Quantization::none, Dtype::float16},
-    {"bf16", "tiny-qwen3"},
-    {"int8", "tiny-qwen2-outliers", Quantization::int8},
-    {"mxfp6", "tiny-llama", Quantization::mxfp6},
+    {"f32", "models/tiny-llama-biased"},
+    {"f16", "models/tiny-llama-biased", Quantization::none, Dtype::float16},
+    {"bf16", "models/tiny-qwen3"},
+    {"int8", "models/tiny-qwen2-outliers", Quantization::int8},
+    {"mxfp6", "models/tiny-llama", Quantization::mxfp6},
+};
+
+// The back end's own tests take every scheme through every instruction set.
+const Weights kQuantizedWeights[] = {
+    {"int4", "models/tiny-llama", Quantization::int4},
+    {"gguf_types", "gguf/every-type/model.gguf"},
+    {"zero_points", "quantized/awq-chat"},
+    {"activation_order", "quantized/gptq-4-actorder"},
+    {"static_inputs", "quantized/ct-w8a8-static"},
+    {"fp8", "quantized/fp8-blocks"},
+    {"mxfp4_experts", "quantized/mxfp4-experts"},
 };
 
 const Cache kCaches[] = {{"f32", KvDtype::float32},
@@ -54,7 +68,7 @@ constexpr int kOutputs = 20;
 enum class Reach { near, middle, far };
 
 // Sixteen requests, greedy and seeded in turn. Some start with a part of the first one's prompt.
-std::vector<Request> make_requests(Reach reach) {
+std::vector<Request> make_requests(Reach reach, int vocabulary) {
   struct Shape {
     int length;
     int shared;
@@ -79,7 +93,7 @@ std::vector<Request> make_requests(Reach reach) {
   for (size_t i = 0; i < requests.size(); ++i) {
     Request& request = requests[i];
     for (int position = 0; position < shapes[i].length; ++position) {
-      const auto fresh = static_cast<TokenId>(random() % 100);
+      const auto fresh = static_cast<TokenId>(random() % vocabulary);
       request.prompt.push_back(position < shapes[i].shared ? requests[0].prompt[position] : fresh);
     }
     request.sampling = {.temperature = i % 2 == 0 ? 0 : 0.9,
@@ -115,6 +129,7 @@ using Variant = std::tuple<std::string, Weights, Cache>;
 Reach reach_of(const Variant& variant) {
   const auto& [isa, weights, cache] = variant;
   const bool is_mxint8 = cache.dtype == KvDtype::mxint8;
+  if (weights.is_smallest()) return Reach::near;
   if (isa.starts_with("portable")) return is_mxint8 ? Reach::middle : Reach::near;
   const bool is_widest_or_avx2 = isa == supported_isas().front() || isa == "avx2";
   const bool goes_far =
@@ -176,8 +191,9 @@ class BitIdentity : public testing::TestWithParam<Variant> {
     EXPECT_GT(pressed.drafts, 0);
   }
 
-  const std::string folder = std::string("tests/fixtures/models/") + std::get<1>(GetParam()).model;
-  const std::vector<Request> requests = make_requests(reach_of(GetParam()));
+  const std::string folder = std::string("tests/fixtures/") + std::get<1>(GetParam()).model;
+  const std::vector<Request> requests =
+      make_requests(reach_of(GetParam()), std::get<1>(GetParam()).is_smallest() ? 64 : 100);
   const int longest = static_cast<int>(requests[0].prompt.size()) + kOutputs;
   std::vector<std::vector<uint32_t>> alone;
   ThreadPool one_thread{1};
@@ -226,6 +242,11 @@ std::string name_of_variant(const testing::TestParamInfo<Variant>& info) {
 INSTANTIATE_TEST_SUITE_P(, BitIdentity,
                          testing::Combine(testing::ValuesIn(supported_isas()),
                                           testing::ValuesIn(kWeights), testing::ValuesIn(kCaches)),
+                         name_of_variant);
+INSTANTIATE_TEST_SUITE_P(Quantized, BitIdentity,
+                         testing::Combine(testing::Values(supported_isas().front()),
+                                          testing::ValuesIn(kQuantizedWeights),
+                                          testing::Values(Cache{"mxint8", KvDtype::mxint8})),
                          name_of_variant);
 
 }  // namespace
