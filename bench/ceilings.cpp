@@ -12,12 +12,12 @@ namespace {
 constexpr int kRuns = 5;
 
 // Touches one word of each cache line, in several interleaved streams.
-void read_lines(const std::byte* data, size_t bytes, size_t streams) {
+void read_lines(const std::byte* data, size_t bytes, size_t streams, size_t lead) {
   const size_t length = bytes / streams;
   uint64_t sum = 0;
   for (size_t offset = 0; offset < length; offset += 64) {
     for (const std::byte* line = data + offset; line < data + streams * length; line += length) {
-      __builtin_prefetch(line + 2048);
+      __builtin_prefetch(line + lead);
       sum += std::to_integer<uint64_t>(*line);
     }
   }
@@ -92,10 +92,11 @@ Gauge::Gauge(ThreadPool& pool, std::string_view isa)
 
 double Gauge::read_bytes_per_second(int runs) const {
   double best = 0;
-  for (const size_t streams : {1, 2, 4, 8}) {
+  // How many streams, and how far each prefetches. Which is best depends on the CPU.
+  for (const auto& pattern : {std::pair{1, 2048}, {2, 2048}, {4, 2048}, {4, 512}, {8, 512}}) {
     const double seconds = best_seconds(runs, [&] {
       pool_.parallel_for(pool_.size(), [&](int part, int) {
-        read_lines(memory_.data() + part * share_, share_, streams);
+        read_lines(memory_.data() + part * share_, share_, pattern.first, pattern.second);
       });
     });
     best = std::max(best, memory_.size() / seconds);

@@ -15,8 +15,6 @@ constexpr int kMaxRows = 512;
 constexpr int kRuns = 5;
 // Weights and pages are cycled through this much memory, so that no cache holds them.
 constexpr size_t kColdBytes = size_t{400} << 20;
-// Outputs and inputs, from SmolLM2-135M and SmolLM2-1.7B.
-constexpr std::array<std::pair<int, int>, 3> kLinearShapes = {{{3072, 576}, {6144, 2048}, {2048, 8192}}};
 
 class RandomMatrix {
  public:
@@ -37,11 +35,12 @@ class RandomMatrix {
   std::vector<float> values_;
 };
 
-// What a checkpoint may hold, besides the formats that floats are loaded in. Q8_0 runs as int8.
+// What a checkpoint may hold, besides the formats that floats are loaded in.
 const std::map<std::string, QuantScheme> kStoredSchemes = [] {
   using enum ScaleType;
   using enum GroupOffset;
   return std::map<std::string, QuantScheme>{
+      {"Q8_0", {.zero = 128, .scale_type = f16}},
       {"Q4_0", {.bits = 4, .zero = 8, .scale_type = f16}},
       {"Q5_0", {.bits = 5, .zero = 16, .scale_type = f16}},
       {"Q4_K", {.bits = 4, .super_group = 256, .scale_type = f16, .offset = minimum}},
@@ -216,22 +215,31 @@ int run(int argc, char** argv) {
   std::vector kv_formats = {KvFormat::f16, KvFormat::bf16, KvFormat::mxint8};
   std::vector row_counts = {1, 4, 16, 64, kMaxRows};
   std::vector<std::string> models = {"SmolLM2-135M", "SmolLM2-1.7B"};
+  // From SmolLM2-135M and SmolLM2-1.7B.
+  std::vector sizes = {3072, 576, 6144, 2048, 2048, 8192};
   std::string only;
   const auto* weights_option = app.add_option("--weights", weight_formats)
-      ->transform(CLI::CheckedTransformer(by_name(kWeightFormats)));
-  app.add_option("--stored", schemes)->check(CLI::IsMember(kStoredSchemes));
+                                   ->transform(CLI::CheckedTransformer(by_name(kWeightFormats)));
+  app.add_option("--stored", schemes, "Formats of checkpoints that come quantized")
+      ->check(CLI::IsMember(kStoredSchemes));
+  app.add_option("--shapes", sizes, "The outputs and inputs of each matrix")
+      ->check(CLI::PositiveNumber);
   app.add_option("--kv", kv_formats)->transform(CLI::CheckedTransformer(by_name(kKvFormats)));
   app.add_option("--attention-of", models)->check(CLI::IsMember(kAttentionShapes));
   app.add_option("--rows", row_counts)->check(CLI::Range(1, kMaxRows));
   app.add_option("--only", only)->check(CLI::IsMember({"linear", "attention"}));
   CLI11_PARSE(app, argc, argv);
+  if (sizes.size() % 2 != 0) throw Error("--shapes takes two numbers for each matrix");
+  std::vector<std::pair<int, int>> shapes;
+  for (size_t i = 0; i < sizes.size(); i += 2) shapes.emplace_back(sizes[i], sizes[i + 1]);
   if (only == "linear") kv_formats.clear();
+  if (only == "attention") schemes.clear();
   if (only == "attention" || (!schemes.empty() && weights_option->empty())) weight_formats.clear();
 
   ThreadPool pool(machine.threads);
   const Bench bench{pool, machine.isa, measure_ceilings(pool, machine.isa)};
   for (const WeightFormat format : weight_formats) {
-    for (const auto& [outputs, inputs] : kLinearShapes) {
+    for (const auto& [outputs, inputs] : shapes) {
       time_linear(bench, name_of(format), RandomMatrix(outputs, inputs).source(format),
                   bench.peak_of(format), row_counts);
     }
@@ -239,7 +247,7 @@ int run(int argc, char** argv) {
   for (const std::string& name : schemes) {
     const QuantScheme& scheme = kStoredSchemes.at(name);
     const bool is_float = scheme.codes == CodeType::e4m3;
-    for (const auto& [outputs, inputs] : kLinearShapes) {
+    for (const auto& [outputs, inputs] : shapes) {
       time_linear(bench, name, stored_source(scheme, outputs, inputs),
                   bench.peak_of(is_float ? WeightFormat::f32 : WeightFormat::int8), row_counts);
     }

@@ -11,7 +11,6 @@ namespace tokenmill::bench {
 namespace {
 
 constexpr int kStepRows = 512;
-constexpr int kPromptTokens = 1024;
 constexpr int kShortPromptTokens = 32;
 constexpr int kDecodeTokens = 8;
 constexpr int kDecodeRounds = 21;
@@ -32,7 +31,12 @@ int run(int argc, char** argv) {
   std::string folder;
   std::optional<WeightFormat> quantization;
   std::optional<KvFormat> kv_format;
-  app.add_option("folder", folder)->required();
+  int prompt_tokens = 1024;
+  std::string only;
+  app.add_option("model", folder, "A folder or a GGUF file")->required();
+  app.add_option("--prompt-tokens", prompt_tokens)
+      ->check(CLI::Range(kShortPromptTokens + kDecodeTokens, 1 << 20));
+  app.add_option("--only", only)->check(CLI::IsMember({"decode", "prefill"}));
   app.add_option("--quantization", quantization)
       ->transform(CLI::CheckedTransformer(by_name(kWeightFormats)));
   app.add_option("--kv", kv_format)->transform(CLI::CheckedTransformer(by_name(kKvFormats)));
@@ -42,14 +46,14 @@ int run(int argc, char** argv) {
   const Gauge gauge(pool, machine.isa);
   const auto backend = make_cpu_backend(pool, {machine.isa});
   const ModelConfig config = read_model_config(folder);
-  const StepLimits limits{kStepRows, kPromptTokens};
+  const StepLimits limits{kStepRows, prompt_tokens};
   std::unique_ptr<Model> model;
   const double load_seconds = seconds_of([&] {
     model = load_model(config, *backend, {.quantization = quantization, .limits = limits}).model;
   });
   const auto cache =
       backend->make_cache({model->cache_shape(), kv_format.value_or(backend->native_kv_format())},
-                          kPromptTokens / kPageTokenMultiple, limits);
+                          divide_up(prompt_tokens, kPageTokenMultiple), limits);
   const auto step = [&](int first_position, int rows) {
     StepPlan plan{.logit_rows = {rows - 1}};
     add_sequence(plan, first_position, rows);
@@ -60,24 +64,31 @@ int run(int argc, char** argv) {
   const double weight_bytes = backend->memory_use().weights;
   const double operations = 2 * prefill_weights(config, model->cache_shape());
   const auto read_prompt = [&] {
-    for (int first = 0; first < kPromptTokens; first += kStepRows) step(first, kStepRows);
+    for (int first = 0; first < prompt_tokens; first += kStepRows) {
+      step(first, std::min(kStepRows, prompt_tokens - first));
+    }
   };
   const auto generate = [&] {
     for (int i = 0; i < kDecodeTokens; ++i) step(kShortPromptTokens + i, 1);
   };
-  read_prompt();  // Touches all memory once.
-  const Share prefill = measure_share(
-      kPrefillRounds, [&] { return kPromptTokens / seconds_of(read_prompt); },
-      [&] { return gauge.int8_ops_per_second() / operations; });
-  const Share decode = measure_share(
-      kDecodeRounds, [&] { return kDecodeTokens / seconds_of(generate); },
-      [&] { return gauge.read_bytes_per_second() / weight_bytes; });
 
   fmt::print("load:    {:.0f} MB of weights in {:.2f} s\n", weight_bytes / 1e6, load_seconds);
-  fmt::print("decode:  {:.1f} tokens/s, {:.1f} GB/s, {:.0f}% of the memory rate\n", decode.rate,
-             decode.rate * weight_bytes / 1e9, 100 * decode.of_ceiling);
-  fmt::print("prefill: {:.0f} tokens/s, {:.0f} GOPS in linear layers, {:.0f}% of the int8 peak\n",
-             prefill.rate, prefill.rate * operations / 1e9, 100 * prefill.of_ceiling);
+  if (only != "prefill") {
+    step(0, kShortPromptTokens);
+    const Share decode = measure_share(
+        kDecodeRounds, [&] { return kDecodeTokens / seconds_of(generate); },
+        [&] { return gauge.read_bytes_per_second() / weight_bytes; });
+    fmt::print("decode:  {:.1f} tokens/s, {:.1f} GB/s, {:.0f}% of the memory rate\n", decode.rate,
+               decode.rate * weight_bytes / 1e9, 100 * decode.of_ceiling);
+  }
+  if (only != "decode") {
+    // The median leaves out the first round, which touches fresh memory.
+    const Share prefill = measure_share(
+        kPrefillRounds, [&] { return prompt_tokens / seconds_of(read_prompt); },
+        [&] { return gauge.int8_ops_per_second() / operations; });
+    fmt::print("prefill: {:.0f} tokens/s, {:.0f} GOPS in linear layers, {:.0f}% of the int8 peak\n",
+               prefill.rate, prefill.rate * operations / 1e9, 100 * prefill.of_ceiling);
+  }
   return 0;
 }
 
