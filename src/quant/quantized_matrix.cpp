@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "base/error.h"
 
@@ -104,7 +105,8 @@ std::vector<int32_t> QuantizedMatrix::columns_by_group() const {
   if (std::ranges::is_sorted(column_groups)) return {};
   std::vector<int32_t> order(columns);
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](int32_t column) { return column_groups[column]; });
+  std::ranges::sort(order, {},
+                    [&](int32_t column) { return std::pair(column_groups[column], column); });
   return order;
 }
 
