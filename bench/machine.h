@@ -32,8 +32,9 @@ std::map<std::string, Format> by_name(const std::vector<Format>& formats) {
   return names;
 }
 
-inline const std::vector kWeightFormats = {WeightFormat::f32, WeightFormat::f16, WeightFormat::bf16,
-                                           WeightFormat::int8, WeightFormat::mxfp6, WeightFormat::int4};
+inline const std::vector kWeightFormats = {WeightFormat::f32,   WeightFormat::f16,
+                                           WeightFormat::bf16,  WeightFormat::int8,
+                                           WeightFormat::mxfp6, WeightFormat::int4};
 inline const std::vector kKvFormats = {KvFormat::f32, KvFormat::f16, KvFormat::bf16,
                                        KvFormat::mxint8};
 
