@@ -84,7 +84,8 @@ def test_weights_that_cannot_fit_are_refused_before_they_load(system):
     address = ["--host", "127.0.0.1", "--port", free_port()]
     result = run_tokenmill("serve", SMOLLM, *address, env=system({"memory.max": 200 << 20}))
     assert result.returncode == 1
-    assert "weights need over 256.6 MiB" in result.stderr
+    # The checkpoint has 256.6 MiB, and each instruction set pads it a little differently.
+    assert 256.6 <= float(re.search(r"weights need over ([\d.]+) MiB", result.stderr)[1]) < 259
     assert "--quantization" in result.stderr
 
 
