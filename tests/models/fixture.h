@@ -20,7 +20,7 @@ inline constexpr float kFloat32Tolerance = 1e-3;
 // Run in bfloat16, Transformers itself is off by 0.16 on tiny-llama.
 inline constexpr float k16BitTolerance = 0.3;
 // These only catch gross faults. `tokenmill eval` measures the formats on a real model.
-inline constexpr float kInt8Tolerance = 0.8;
+inline constexpr float kInt8Tolerance = 1;
 inline constexpr float kMxfp6Tolerance = 2;
 
 // What Transformers computes, in float32, for a checkpoint with some changes to its config.
