@@ -14,8 +14,8 @@
 //   kTileRows, kLoneTileRows, kBits
 namespace tokenmill::cpu::TOKENMILL_ISA {
 
-// How far a lone tile prefetches ahead in each strand.
-inline constexpr size_t kStrandLead = kLanes == 16 ? 1024 : 512;
+// How far a lone tile prefetches ahead in each strand. On Zen 4, 1,024 costs a tenth of the rate.
+inline constexpr size_t kStrandLead = kLanes == 16 ? 384 : 512;
 inline constexpr int kInputLead = 8192;
 
 // A panel as the tiles read it.
