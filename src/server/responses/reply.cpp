@@ -26,9 +26,7 @@ Spelling spelling_of(Kind kind) {
   return {"fc_", "response.function_call_arguments"};
 }
 
-Json given_or(const Field& field, const Json& fallback) {
-  return field ? field.json() : fallback;
-}
+Json given_or(const Field& field, const Json& fallback) { return field ? field.json() : fallback; }
 
 class ResponseReply final : public BlockReply {
  public:
