@@ -11,12 +11,18 @@ serving_packages=(
   libcurl4-openssl-dev
   libedit-dev
   libfmt-dev
+  libgloo-dev
+  libgrpc++-dev
+  libhwloc-dev
+  libprotobuf-dev
   libspdlog-dev
   libssl-dev
   libxxhash-dev
   libyaml-cpp-dev
   nlohmann-json3-dev
   prometheus-cpp-dev
+  protobuf-compiler
+  protobuf-compiler-grpc
 )
 
 checking_packages=(
@@ -25,6 +31,7 @@ checking_packages=(
   clang-tidy-22
   curl
   fish
+  iproute2
   libcli11-dev
   libgmock-dev
   libgtest-dev
