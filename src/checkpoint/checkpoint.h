@@ -31,6 +31,8 @@ class Checkpoint {
 
   // Changes whenever the files, or the settings for reading them, do.
   std::string stamp() const;
+  // Equal for copies of the files, wherever they are.
+  const std::string& content_stamp() const { return files_->content_stamp(); }
   size_t file_bytes() const { return files_->bytes(); }
   // Null for plain floats.
   const SavedFormat* format() const { return format_.get(); }

@@ -31,14 +31,6 @@ std::vector<fs::path> files_with_extension(const fs::path& folder, std::string_v
   return files;
 }
 
-std::string stamp_of(const fs::path& path, std::span<const std::byte> bytes) {
-  const auto tail = bytes.last(std::min<size_t>(bytes.size(), 65536));
-  const std::string_view sample(reinterpret_cast<const char*>(tail.data()), tail.size());
-  return fmt::format("{} {} {:x};", bytes.size(),
-                     fs::last_write_time(path).time_since_epoch().count(),
-                     std::hash<std::string_view>()(sample));
-}
-
 void refuse_lfs_pointer(std::span<const std::byte> bytes) {
   const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   if (!text.starts_with("version https://git-lfs")) return;
@@ -74,7 +66,7 @@ TensorMap WeightFiles::open(const fs::path& path) {
   if (gguf::is_gguf(path)) {
     return gguf::read_weights(path, [this](const fs::path& part) {
       const std::span<const std::byte> bytes = files_.emplace_back(part).bytes();
-      stamp_ += stamp_of(part, bytes);
+      add_to_stamps(part, bytes);
       return bytes;
     });
   }
@@ -101,9 +93,18 @@ void WeightFiles::drop_resident_pages() const {
   for (const MappedFile& file : files_) file.drop_resident_pages();
 }
 
+void WeightFiles::add_to_stamps(const fs::path& path, std::span<const std::byte> bytes) {
+  const auto tail = bytes.last(std::min<size_t>(bytes.size(), 65536));
+  const size_t sample =
+      std::hash<std::string_view>()({reinterpret_cast<const char*>(tail.data()), tail.size()});
+  const auto time = fs::last_write_time(path).time_since_epoch().count();
+  stamp_ += fmt::format("{} {} {:x};", bytes.size(), time, sample);
+  content_stamp_ += fmt::format("{} {:x};", bytes.size(), sample);
+}
+
 std::vector<StoredTensor> WeightFiles::map_file(const fs::path& path) {
   const MappedFile& file = files_.emplace_back(path);
-  stamp_ += stamp_of(path, file.bytes());
+  add_to_stamps(path, file.bytes());
   try {
     refuse_lfs_pointer(file.bytes());
     if (path.extension() != ".bin") return parse_safetensors(file.bytes());

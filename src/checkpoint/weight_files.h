@@ -34,11 +34,14 @@ class WeightFiles {
   // The files' sizes, their times and a sample of their bytes, as some image builders give every
   // file the same time.
   const std::string& stamp() const { return stamp_; }
+  // The same without the times, so that copies on other hosts have it too.
+  const std::string& content_stamp() const { return content_stamp_; }
 
   size_t bytes() const;
   void drop_resident_pages() const;
 
  private:
+  void add_to_stamps(const std::filesystem::path& path, std::span<const std::byte> bytes);
   std::vector<StoredTensor> map_file(const std::filesystem::path& path);
   TensorMap open_files(const std::vector<std::filesystem::path>& paths);
   TensorMap open_shards(const std::filesystem::path& index);
@@ -46,6 +49,7 @@ class WeightFiles {
   std::deque<MappedFile> files_;
   std::vector<std::vector<std::byte>> copies_;  // Of tensors that were saved out of row order.
   std::string stamp_;
+  std::string content_stamp_;
 };
 
 // Whether a folder has this entry. A broken link counts, so that opening it reports the real

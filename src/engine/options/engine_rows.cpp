@@ -207,10 +207,12 @@ Rows scheduling() {
 Rows cpu() {
   return {
       works("--threads", integer(1, 4096), field(&EngineOptions::threads),
-            "Compute threads; by default as many as affinity and the cgroup quota allow.", none),
+            "Compute threads of each rank; by default all that affinity and the cgroup quota allow, "
+            "shared out among a host's ranks.", none),
       works("VLLM_CPU_OMP_THREADS_BIND", text(), field(&EngineOptions::threads_bind),
-            "CPUs such as 0-3,8, to bind one thread to each. Of several lists with bars between "
-            "them, the first counts. auto, all and nobind leave threads unbound."),
+            "CPUs such as 0-3,8, to bind one thread to each. Lists with bars between them "
+            "are for a host's ranks, in order. auto and all bind only if a host has several ranks, "
+            "and nobind never."),
       works("OMP_NUM_THREADS", text(), {store_outer_thread_count},
             "Compute threads, unless --threads or a list of CPUs is given."),
       works("TOKENMILL_ISA", text(), field(&EngineOptions::isa),

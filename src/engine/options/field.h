@@ -14,7 +14,7 @@ template <class Part, class Whole>
 auto& part_of(Whole& all) {
   using Reference = std::conditional_t<std::is_const_v<Whole>, const Part&, Part&>;
   return std::get<Reference>(
-      std::tie(all.source, all.engine, all.frontend, all.server, all.process));
+      std::tie(all.source, all.engine, all.frontend, all.server, all.process, all.parallel));
 }
 
 template <class Member>

@@ -13,6 +13,9 @@ Rows cache();
 Rows scheduling();
 Rows cpu();
 
+// In parallel_rows.cpp.
+Rows parallel();
+
 // In serving_rows.cpp.
 Rows generation();
 Rows tools();

@@ -9,7 +9,8 @@ using enum InVllm;
 Rows without_meaning() {
   constexpr std::string_view kCpu = "the model runs on the CPU";
   constexpr std::string_view kNoGraphs = "kernels are compiled in advance, with no graphs to capture";
-  constexpr std::string_view kOneProcess = "the server is one process";
+  constexpr std::string_view kRanks = "ranks start, load and exchange data in one way";
+  constexpr std::string_view kOneProcess = "one process serves all clients";
   constexpr std::string_view kOneScheduler = "there is one scheduler, which tunes itself";
   constexpr std::string_view kNoPython = "the server runs no Python";
   constexpr std::string_view kNoPlugins = "there are no plugins";
@@ -29,17 +30,12 @@ Rows without_meaning() {
       ignored("--cuda-graph-sizes", words(), kNoGraphs, older),
       ignored("--cudagraph-capture-sizes", words(), kNoGraphs, newer),
       ignored("--max-cudagraph-capture-size", integer(), kNoGraphs, newer),
-      ignored("--distributed-executor-backend", text(), kOneProcess),
-      ignored("--distributed-init-method", text(), kOneProcess, none),
-      ignored("--master-addr", text(), kOneProcess, newer),
-      ignored("--master-port", integer(), kOneProcess, newer),
-      ignored("--enable-expert-parallel -ep", boolean(), kOneProcess),
-      ignored("--disable-custom-all-reduce", boolean(), kOneProcess),
-      ignored("--max-parallel-loading-workers", integer(), kOneProcess),
+      ignored("--disable-custom-all-reduce", boolean(), kRanks),
+      ignored("--max-parallel-loading-workers", integer(), kRanks),
+      ignored("VLLM_WORKER_MULTIPROC_METHOD VLLM_PORT TP_SOCKET_IFNAME HCCL_SOCKET_IFNAME", text(),
+              kRanks),
       ignored("--api-server-count -asc", integer(), kOneProcess),
       ignored("--disable-frontend-multiprocessing", boolean(), kOneProcess),
-      ignored("VLLM_WORKER_MULTIPROC_METHOD VLLM_PORT VLLM_HOST_IP GLOO_SOCKET_IFNAME "
-              "TP_SOCKET_IFNAME HCCL_SOCKET_IFNAME", text(), kOneProcess),
       ignored("--enable-chunked-prefill", boolean(),
               "prompts are always computed in chunks, which never changes results"),
       ignored("--async-scheduling", boolean(), kOneScheduler),
@@ -85,16 +81,9 @@ Rows without_meaning() {
 }
 
 Rows not_supported() {
-  constexpr std::string_view kParallel = "running on several processes";
   return {
-      refused("--tensor-parallel-size -tp", integer(1), kParallel, {"1"}),
-      refused("--pipeline-parallel-size -pp", integer(1), kParallel, {"1"}),
-      refused("--data-parallel-size -dp", integer(1), kParallel, {"1"}),
-      refused("--decode-context-parallel-size -dcp", integer(1), kParallel, {"1"}),
-      refused("--nnodes -n", integer(1), kParallel, {"1"}, newer),
-      refused("--node-rank -r", integer(), kParallel, {"0"}, newer),
-      refused("--distributed-rank", integer(), kParallel, {"0"}, none),
-      refused("--headless", boolean(), kParallel),
+      refused("--data-parallel-size -dp", integer(1), "running several replicas as one server", {"1"}),
+      refused("--decode-context-parallel-size -dcp", integer(1), "splitting a context over ranks", {"1"}),
       refused("--kv-transfer-config", json_object(), "moving the KV cache between servers"),
       refused("--config-format", text(), "reading any config but config.json", {"auto", "hf"}),
       refused("--hf-config-path", text(), "reading any config but config.json"),

@@ -129,6 +129,31 @@ struct EngineOptions {
   Seconds stall_timeout{600};  // One step that takes longer counts as a stalled engine.
 };
 
+// How one model is spread over processes, which are its ranks, and hosts.
+struct ParallelOptions {
+  int tensor_size = 1;
+  int pipeline_size = 1;
+  bool whole_experts = false;
+  std::string executor = "mp";
+  std::string ray_python = "python3";
+
+  std::string init_method;  // tcp://HOST:PORT. It wins over the next two.
+  std::string master_address = "127.0.0.1";
+  int master_port = 29501;
+  std::optional<int> hosts;
+  int host_index = 0;
+  std::string ranks_per_host;  // Such as "4,2". Empty for equal shares.
+  bool headless = false;
+
+  std::string interface;
+  std::string own_address;
+  std::string secret;
+  Seconds timeout{30};
+  Seconds join_timeout{1800};
+
+  int ranks() const { return tensor_size * pipeline_size; }
+};
+
 struct FrontendOptions {
   enum class ContentFormat { automatic, string, openai };
 
@@ -230,6 +255,7 @@ struct Options {
   FrontendOptions frontend;
   ServerOptions server;
   ProcessOptions process;
+  ParallelOptions parallel;
 };
 
 }  // namespace tokenmill

@@ -38,6 +38,7 @@ const Table& table() {
       {"KV cache", cache()},
       {"Scheduling", scheduling()},
       {"CPU", cpu()},
+      {"Several processes and hosts", parallel()},
       {"Chat and sampling", generation()},
       {"Tools, reasoning and structured output", tools()},
       {"LoRA", adapters()},
