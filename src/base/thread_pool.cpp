@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/rounding.h"
+#include "base/turns.h"
 
 namespace tokenmill {
 namespace {
@@ -35,7 +36,7 @@ bool spin_briefly(const Condition& done) {
 }  // namespace
 
 ThreadPool::ThreadPool(int threads, std::vector<int> cpus)
-    : ranges_(std::max(threads, 1)), cpus_(std::move(cpus)) {
+    : ranges_(std::max(threads, 1)), cpus_(std::move(cpus)), turns_(std::make_unique<Turns>()) {
   helpers_.reserve(size());
   for (int thread = 1; thread < size(); ++thread) {
     helpers_.emplace_back([this, thread] { serve(thread); });
@@ -50,11 +51,12 @@ ThreadPool::~ThreadPool() {
 }
 
 void ThreadPool::run(int tasks, const void* context, Invoke invoke) {
+  std::unique_lock turn(*turns_, std::defer_lock);
+  if (tasks > 1) turn.lock();
   if (tasks <= 1 || size() == 1) {
     for (int task = 0; task < tasks; ++task) invoke(context, task, 0);
     return;
   }
-  const std::lock_guard lock(caller_mutex_);
   context_ = context;
   invoke_ = invoke;
   for (int thread = 0; thread < size(); ++thread) {

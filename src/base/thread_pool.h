@@ -2,11 +2,14 @@
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <mutex>
 #include <thread>
 #include <vector>
 
 namespace tokenmill {
+
+class Turns;
 
 // The compute threads. The caller of parallel_for is thread 0. The others spin briefly between
 // jobs and then sleep, so an idle pool uses no CPU.
@@ -25,7 +28,7 @@ class ThreadPool {
 
   // Calls body(task, thread) for each task in [0, tasks) and waits; allocates nothing. A thread
   // works through its own run of consecutive tasks, then helps the others. `body` must not throw
-  // or call parallel_for. Callers on different threads take turns.
+  // or call parallel_for. Callers on different threads take turns, and get equal time.
   template <class Body>
   void parallel_for(int tasks, const Body& body) {
     run(tasks, &body, [](const void* context, int task, int thread) {
@@ -58,7 +61,7 @@ class ThreadPool {
   std::vector<Range> ranges_;
   std::vector<int> cpus_;
   std::vector<std::thread> helpers_;
-  std::mutex caller_mutex_;
+  std::unique_ptr<Turns> turns_;
 
   alignas(64) std::atomic<uint32_t> job_ = 0;
   // kOpen while a job may be joined, plus the number of helpers inside it. A job never waits for

@@ -40,17 +40,20 @@ void pack_ahead_of_time(const Options& options) {
   fill_weight_cache(options.engine, download.fetch_weights(), pool);
 }
 
-ModelParts load_model_parts(const Options& options, LoadOrder order) {
+ModelParts load_model_parts(const Options& options, LoadOrder order,
+                            const SharedResources& shared) {
   const ThreadChoice threads = threads_for(options);
   Download download(options);
   GenerationDefaults defaults = read_generation_defaults(options.frontend, download.folder());
   const std::filesystem::path tokenizer_folder = download.fetch_tokenizer();
 
-  auto make_compute = [engine = options.engine, root = options.process.system_root, threads,
+  auto make_compute = [engine = options.engine, root = options.process.system_root, threads, shared,
                        rest = std::move(download)]() mutable {
     const ModelChoice& models = rest.fetch_weights();
-    EngineWithThreads made{std::make_unique<ThreadPool>(threads.threads, threads.cpus)};
-    made.engine = make_engine(engine, models, *made.pool, usable_memory(root));
+    EngineWithThreads made{shared.pool};
+    if (!made.pool) made.pool = std::make_shared<ThreadPool>(threads.threads, threads.cpus);
+    const size_t memory_limit = shared.memory_limit ? *shared.memory_limit : usable_memory(root);
+    made.engine = make_engine(engine, models, *made.pool, memory_limit);
     return made;
   };
   auto compute = order == LoadOrder::together

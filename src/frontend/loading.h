@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "base/resources.h"
 #include "base/thread_pool.h"
@@ -16,7 +17,7 @@
 namespace tokenmill {
 
 struct EngineWithThreads {
-  std::unique_ptr<ThreadPool> pool;
+  std::shared_ptr<ThreadPool> pool;
   std::unique_ptr<Engine> engine;
 };
 
@@ -33,8 +34,15 @@ enum class LoadOrder {
   in_turn,  // Slower by the tokenizer's time, and leaves nothing behind.
 };
 
+// For a process with several models. What is unset here, a model has to itself.
+struct SharedResources {
+  std::shared_ptr<ThreadPool> pool;
+  std::optional<size_t> memory_limit;  // Takes the place of all that the process may use.
+};
+
 // Fetches and loads all that `options` name. Throws Error as soon as any part is found faulty.
-ModelParts load_model_parts(const Options& options, LoadOrder order = LoadOrder::together);
+ModelParts load_model_parts(const Options& options, LoadOrder order = LoadOrder::together,
+                            const SharedResources& shared = {});
 
 // A model that is loaded and takes requests.
 class RunningModel {

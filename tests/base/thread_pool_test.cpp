@@ -31,6 +31,29 @@ TEST(ThreadPool, ServesTwoCallers) {
   run_random_jobs(pool, 2);
 }
 
+TEST(ThreadPool, ACallerThatNeverRestsLetsOthersIn) {
+  for (const int threads : {1, 2}) {
+    ThreadPool pool(threads);
+    std::atomic<int> inside = 0;
+    std::atomic<int> overlaps = 0;
+    const auto job = [&] {
+      pool.parallel_for(2, [&](int task, int) {
+        if (task > 0) return;
+        if (++inside > 1) ++overlaps;
+        std::this_thread::sleep_for(std::chrono::microseconds(200));
+        --inside;
+      });
+    };
+    const auto hog = [&](const std::stop_token& stop) {
+      while (!stop.stop_requested()) job();
+    };
+    const std::jthread first(hog);
+    const std::jthread second(hog);
+    for (int i = 0; i < 100; ++i) job();
+    EXPECT_EQ(overlaps, 0);
+  }
+}
+
 TEST(ThreadPool, WakesEveryThreadFromSleep) {
   ThreadPool pool(3);
   std::this_thread::sleep_for(std::chrono::milliseconds(50));
