@@ -11,8 +11,8 @@ include(cmake/Targets.cmake)
 
 # A folder may include only those before it.
 set(TOKENMILL_FOLDERS
-    base plan quant checkpoint media backend layers models text sampling scheduler engine frontend
-    server cli)
+    base plan quant checkpoint media backend parallel layers models text sampling scheduler engine
+    frontend server cli)
 
 add_subdirectory(bridge)
 foreach(folder IN LISTS TOKENMILL_FOLDERS)

@@ -11,6 +11,7 @@
 
 #include "checkpoint/hub/model_source.h"
 #include "engine/engine_loop.h"
+#include "frontend/loading.h"
 #include "frontend/prompter.h"
 #include "native/arguments.h"
 #include "native/model.h"
@@ -29,6 +30,8 @@ nb::object to_str(const std::string& text) {
 void translate_error(const std::exception_ptr& thrown, void*) {
   try {
     std::rethrow_exception(thrown);
+  } catch (const HostDismissed&) {
+    PyErr_SetNone(PyExc_SystemExit);
   } catch (const EngineUnavailable& error) {
     PyErr_SetObject(PyExc_RuntimeError, to_str(error.what()).ptr());
   } catch (const Error& error) {

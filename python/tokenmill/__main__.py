@@ -20,6 +20,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     # Python ignores these, and the program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
+    os.environ.setdefault("TOKENMILL_RAY_PYTHON", sys.executable)
     try:
         os.execv(program, ["tokenmill", *(sys.argv[1:] if arguments is None else arguments)])
     except OSError as error:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import os
 import re
+import sys
 import threading
 import weakref
 from typing import Any
@@ -39,6 +40,7 @@ class Model:
             require_type("model", args.model, (str, os.PathLike), "a folder or a Hub name")
         if isinstance(args.hf_token, bool):  # True asks for the saved login, which is the default.
             del options["hf_token"]
+        options.setdefault("ray_python", os.environ.get("TOKENMILL_RAY_PYTHON") or sys.executable)
         keywords = to_json(options)
 
         inbox = _native.Inbox()

@@ -9,6 +9,7 @@
 #include "backend/epilogue.h"
 #include "backend/handles.h"
 #include "backend/norm.h"
+#include "backend/rank_ops.h"
 #include "backend/sources.h"
 #include "plan/step_plan.h"
 #include "quant/formats.h"
@@ -39,6 +40,8 @@ class Backend {
   virtual std::unique_ptr<Adapter> load_adapter(std::span<const LowRankUpdate> updates) = 0;
   // Makes the room that mix_experts() needs for this mixture.
   virtual void reserve_for(const Mixture& mixture, int max_rows) = 0;
+  // Likewise for look_up(), if the table has shares.
+  virtual void reserve_look_up(const Matrix& /*table*/, int /*max_rows*/) {}
   // Follows the model's last matrix.
   virtual void finish_loading() {}
 
@@ -49,6 +52,9 @@ class Backend {
                                       const StepLimits& limits) const {
     return attention().make_cache(spec, pages, limits);
   }
+
+  // Null for a back end that runs only whole models.
+  virtual RankOps* ranks() { return nullptr; }
 
   // Starts a step that uses a cache. `plan` and `cache` serve attention() until the next call.
   virtual void begin_step(const StepPlan& plan, KvCache& cache) = 0;

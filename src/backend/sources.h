@@ -7,6 +7,7 @@
 #include "backend/epilogue.h"
 #include "backend/handles.h"
 #include "backend/routing.h"
+#include "plan/shard.h"
 #include "quant/formats.h"
 #include "quant/matrix_part.h"
 
@@ -27,6 +28,9 @@ struct MatrixSource {
   // What adapters call the parts. Clear it if the parts are no longer those modules as saved.
   std::vector<std::string> part_names;
   bool requantize = false;  // Quantized parts take `format` too. They keep their input rules.
+  // Set if the parts give only this rank's outputs, and the stage's other ranks give the rest.
+  Shares shares;
+  bool is_for_first_rank = false;  // Then the others are left with only their own outputs.
 
   // Throws unless the parts, the bias and the gates fit together.
   int stacked_outputs() const;
@@ -55,6 +59,9 @@ struct Mixture {
   Routing routing;
   std::unique_ptr<Matrix> router;  // Gives the logits that `routing` takes.
   std::vector<Expert> experts;     // The routed ones, then the shared one.
+  // Set if each rank has some of the routed experts whole. Those of the others have no matrices.
+  Shares expert_shares;
+  Shares output_shares;  // The columns that each rank sums, and that any split expert gives it.
 };
 
 }  // namespace tokenmill

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/rounding.h"
+#include "base/spin.h"
 #include "base/turns.h"
 
 namespace tokenmill {
@@ -17,21 +18,6 @@ namespace {
 constexpr uint32_t kOpen = 1U << 31;
 // Long enough to bridge the gap between two steps.
 constexpr auto kSpinTime = std::chrono::microseconds(500);
-
-// Busy-waits for a few microseconds, then offers the core to any thread that needs it.
-template <class Condition>
-bool spin_briefly(const Condition& done) {
-  for (int spin = 0; spin < 512; ++spin) {
-    if (done()) return true;
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    asm volatile("yield");
-#endif
-  }
-  sched_yield();
-  return false;
-}
 
 }  // namespace
 
@@ -121,9 +107,7 @@ void ThreadPool::serve(int thread) {
 
 uint32_t ThreadPool::await_job(uint32_t last_job) {
   const auto arrived = [&] { return job_.load(std::memory_order_acquire) != last_job; };
-  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-  while (!spin_briefly(arrived)) {
-    if (std::chrono::steady_clock::now() < deadline) continue;
+  if (!spin_for(kSpinTime, arrived)) {
     ++sleepers_;
     job_.wait(last_job);
     --sleepers_;

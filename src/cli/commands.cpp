@@ -17,9 +17,12 @@
 #include "cli/completion/completion.h"
 #include "cli/eval/eval.h"
 #include "cli/inspect.h"
+#include "cli/rank.h"
 #include "cli/serve.h"
 #include "cli/weight_cache.h"
 #include "engine/options/suggestion.h"
+#include "frontend/loading.h"
+#include "parallel/group.h"
 
 namespace tokenmill {
 namespace {
@@ -120,6 +123,7 @@ int dispatch(std::span<const std::string> arguments) {
   // vLLM's container images and its api_server module take serve's flags with no command.
   if (first.starts_with('-')) return serve(arguments);
   if (first == kCompleteCommand) return complete_arguments(arguments.subspan(1));
+  if (first == parallel::Group::kChildCommand) run_rank(arguments.subspan(1));
   return find_command(first).run(arguments.subspan(1));
 }
 
@@ -137,6 +141,8 @@ int run_command(const std::vector<std::string>& arguments) {
   std::signal(SIGPIPE, SIG_IGN);
   try {
     return dispatch(arguments);
+  } catch (const HostDismissed&) {
+    return 0;
   } catch (const UsageError& error) {
     return report_failure(error.what(), kUsageStatus);
   } catch (const std::bad_alloc&) {

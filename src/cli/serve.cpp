@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/resources.h"
 #include "cli/arguments.h"
+#include "cli/rank.h"
 #include "cli/shutdown.h"
 #include "frontend/loading.h"
 #include "server/server.h"
@@ -41,6 +42,7 @@ constexpr std::string_view kUsage =
   shutdown.wait_for_stop();
   server->stop();
   server.reset();  // Removes its socket file.
+  if (shutdown.status() == 0) running.dismiss_ranks();
   leave(shutdown.status());
 }
 
@@ -51,6 +53,7 @@ int serve(std::span<const std::string> arguments) {
   const std::optional<Options> options = read_model_arguments(arguments, kUsage);
   if (!options) return 0;
   raise_open_file_limit();
+  if (options->parallel.host_index > 0) serve_as_other_host(*options);
   run_server(*options, shutdown);
 }
 

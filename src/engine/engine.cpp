@@ -93,68 +93,103 @@ Updates Engine::abort(RequestId id, std::optional<int> choice) {
   Updates updates;
   choice ? job.abort_choice(*choice, updates) : job.abort(updates);
   retire_if_ended(job);
+  clear_abandoned_steps();
   publish_statistics();
   return updates;
 }
 
 Updates Engine::step() {
   if (!has_unfinished_requests()) return {};
-  Schedule& schedule = scheduler_.schedule(pacer_.limit());
-  publish_statistics();
-  if (schedule.sequences.empty()) {
+  while (std::ssize(flights_) < config_.scheduler.steps_in_flight && launch_step()) {
+  }
+  if (flights_.empty()) {
     check(!unsettled_.empty(), "an empty step awaits a mask");
     mask_workers_.wait(kMaskWait);
   } else {
-    run_model(schedule);
+    land_step();
   }
   Updates updates;
   settle_jobs(updates);
+  clear_abandoned_steps();
   mask_workers_.dispatch();  // Any mask that has not been started is behind a slow one.
   publish_statistics();
   return updates;
 }
 
-void Engine::run_model(Schedule& schedule) {
+// Returns false if there is nothing to run.
+bool Engine::launch_step() {
+  Schedule& schedule = scheduler_.schedule(pacer_.limit(), !flights_.empty());
+  publish_statistics();
+  if (schedule.sequences.empty()) return false;
+  if (landed_.empty()) landed_.emplace_back();
+  flights_.splice(flights_.end(), landed_, landed_.begin());
+  Flight& flight = flights_.back();
   if (speculator_) {
-    speculator_->add_drafts(scheduler_, schedule, [this](SequenceId id) {
+    flight.pass_time = speculator_->add_drafts(scheduler_, schedule, [this](SequenceId id) {
       const auto& [job, branch] = sequences_.owner(id);
       return job->drafted_choice(branch);
     });
   }
-  const auto start = EngineClock::now();
-  brief_jobs(schedule, start);
-  mask_workers_.dispatch();
-  is_reading_images_ = !schedule.plan.images.empty();
-  worker_->submit(schedule.plan);
-  reader_.read_step(*worker_, schedule, sequences_);
-  const auto time = EngineClock::now() - start;
-
-  pacer_.record(schedule.plan, time);
-  if (speculator_) speculator_->record(schedule, time);
+  flight.start = EngineClock::now();
   scheduler_.complete();
-  count_step(schedule);
+  std::swap(flight.schedule, schedule);
+  prepare_jobs(flight);
+  mask_workers_.dispatch();
+  is_reading_images_ = !flight.schedule.plan.images.empty();
+  worker_->submit(flight.schedule.plan);
+  return true;
 }
 
-// Tells the jobs what the step will do for them, and adds what they know to its plan.
-void Engine::brief_jobs(Schedule& schedule, EngineClock::time_point now) {
+// Starts the masks that the step will need, and adds what the jobs know to its plan.
+void Engine::prepare_jobs(Flight& flight) {
+  auto& [plan, scheduled] = flight.schedule;
   std::vector<const Request*> requests;
-  requests.reserve(schedule.sequences.size());
-  for (size_t i = 0; i < schedule.sequences.size(); ++i) {
-    const ScheduledSequence& sequence = schedule.sequences[i];
-    const SequenceSpan& span = schedule.plan.sequences[i];
-    const auto& [job, branch] = sequences_.owner(sequence.id);
+  requests.reserve(scheduled.size());
+  flight.catches_up.assign(scheduled.size(), false);
+  for (size_t i = 0; i < scheduled.size(); ++i) {
+    const SequenceSpan& span = plan.sequences[i];
+    const auto& [job, branch] = sequences_.owner(scheduled[i].id);
     requests.push_back(&job->request());
-    unsettled_.emplace(job->id(), job);
-
     const int end = span.first_position + span.row_count;
-    if (job->note_scheduled(sequence.cached_tokens, end, now)) {
+    if (end < std::ssize(scheduler_.tokens(scheduled[i].id))) continue;
+    flight.catches_up[i] = true;
+    const auto tokens = std::span(plan.tokens).subspan(span.first_row, span.row_count);
+    job->prepare_row(branch, tokens.last(scheduled[i].draft_count), mask_workers_);
+  }
+  set_prompt_inputs(plan, requests);
+}
+
+void Engine::land_step() {
+  const Flight& flight = flights_.front();
+  brief_jobs(flight);
+  reader_.read_step(*worker_, flight.schedule, sequences_);
+  const auto time = EngineClock::now() - flight.start;
+
+  pacer_.record(flight.schedule.plan, time);
+  if (speculator_) speculator_->record(flight.schedule, flight.pass_time, time);
+  count_step(flight.schedule);
+  landed_.splice(landed_.end(), flights_, flights_.begin());
+}
+
+// Tells the jobs what the step has done for them.
+void Engine::brief_jobs(const Flight& flight) {
+  for (size_t i = 0; i < flight.schedule.sequences.size(); ++i) {
+    const ScheduledSequence& sequence = flight.schedule.sequences[i];
+    const SequenceSpan& span = flight.schedule.plan.sequences[i];
+    const auto [job, branch] = sequences_.owner_if_any(sequence.id);
+    if (job == nullptr) continue;
+    unsettled_.emplace(job->id(), job);
+    const int end = span.first_position + span.row_count;
+    if (job->note_scheduled(sequence.cached_tokens, end, flight.start)) {
       statistics_.prompt_tokens += job->request().prompt.size();
     }
-    if (end < std::ssize(scheduler_.tokens(sequence.id))) continue;
-    const auto tokens = std::span(schedule.plan.tokens).subspan(span.first_row, span.row_count);
-    job->expect_row(branch, tokens.last(sequence.draft_count), mask_workers_);
+    if (flight.catches_up[i]) job->expect_row(branch);
   }
-  set_prompt_inputs(schedule.plan, requests);
+}
+
+// With no request left, nobody would call step() for the steps that are still in a pipeline.
+void Engine::clear_abandoned_steps() {
+  while (jobs_.empty() && !flights_.empty()) land_step();
 }
 
 void Engine::settle_jobs(Updates& updates) {
@@ -199,7 +234,10 @@ AdapterId Engine::load_adapter(const std::filesystem::path& folder) {
 bool Engine::unload_adapter(AdapterId id) {
   const auto entry = adapter_users_.find(id);
   if (entry == adapter_users_.end()) return true;
-  if (entry->second > 0) return false;
+  const auto uses_it = [id](const Flight& flight) {
+    return std::ranges::count(flight.schedule.plan.sequences, id, &SequenceSpan::adapter) > 0;
+  };
+  if (entry->second > 0 || std::ranges::any_of(flights_, uses_it)) return false;
   adapter_users_.erase(entry);
   worker_->unload_adapter(id);
   return true;

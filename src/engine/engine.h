@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <filesystem>
+#include <list>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -23,9 +24,8 @@
 
 namespace tokenmill {
 
-// Turns requests into tokens, one step at a time. config, statistics, validate and
-// is_reading_images may be called from any thread at any time; the other members belong to one
-// thread.
+// Turns requests into tokens, one step at a time. The members up to validate may be called from
+// any thread at any time; the others belong to one thread.
 class Engine {
  public:
   // The KV cache must hold a sequence of max_model_len, so that every valid request can finish.
@@ -36,6 +36,9 @@ class Engine {
   const EngineConfig& config() const { return config_; }
   EngineStatistics statistics() const;
   bool is_reading_images() const { return is_reading_images_; }
+  // As in Worker.
+  void on_worker_failure(const Worker::FailureListener& listener) { worker_->on_failure(listener); }
+  void dismiss_workers() { worker_->dismiss(); }
 
   // Throws InvalidRequest for a request that is malformed or could never fit.
   void validate(const Request& request) const;
@@ -46,8 +49,9 @@ class Engine {
   Updates abort(RequestId id, std::optional<int> choice = {});
   bool has_unfinished_requests() const { return !jobs_.empty(); }
 
-  // Plans, runs, samples and records one step. If every request awaits a grammar's mask, it waits
-  // for a moment instead. If it throws, the engine is of no further use.
+  // Plans and starts steps until each stage has one, then samples and records the oldest. If every
+  // request awaits a grammar's mask, it waits for a moment instead. If it throws, the engine is of
+  // no further use.
   Updates step();
 
   void reset_prefix_cache() { scheduler_.reset_prefix_cache(); }
@@ -58,9 +62,20 @@ class Engine {
   bool unload_adapter(AdapterId id);
 
  private:
+  // A step that the worker has, and whose results have not been read.
+  struct Flight {
+    Schedule schedule;
+    std::vector<bool> catches_up;  // By sequence.
+    Speculator::PassTime pass_time;
+    EngineClock::time_point start;
+  };
+
   std::unique_ptr<Job> make_job(RequestId id, Request request, EngineClock::time_point queued);
-  void run_model(Schedule& schedule);
-  void brief_jobs(Schedule& schedule, EngineClock::time_point now);
+  bool launch_step();
+  void prepare_jobs(Flight& flight);
+  void land_step();
+  void brief_jobs(const Flight& flight);
+  void clear_abandoned_steps();
   void settle_jobs(Updates& updates);
   void retire_if_ended(Job& job);
   void count_step(const Schedule& schedule);
@@ -76,6 +91,8 @@ class Engine {
   MaskWorkers mask_workers_;
   std::map<RequestId, std::unique_ptr<Job>> jobs_;
   std::map<RequestId, Job*> unsettled_;  // Those in the current step, and those that hold a row.
+  std::list<Flight> flights_;            // Oldest first.
+  std::list<Flight> landed_;             // Kept for their memory.
   std::map<AdapterId, int> adapter_users_;
   AdapterId next_adapter_ = 0;
   uint64_t seed_source_;

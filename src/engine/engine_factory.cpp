@@ -4,12 +4,14 @@
 #include <utility>
 
 #include "base/log.h"
-#include "base/rounding.h"
 #include "engine/drafting/model_drafter.h"
 #include "engine/drafting/ngram_drafter.h"
 #include "engine/kv_budget.h"
 #include "engine/model_loading.h"
 #include "engine/precision.h"
+#include "engine/ranks/group_worker.h"
+#include "engine/ranks/load_report.h"
+#include "parallel/placement.h"
 #include "plan/cache_groups.h"
 
 namespace tokenmill {
@@ -18,15 +20,6 @@ namespace {
 using Method = EngineOptions::Speculation::Method;
 
 static_assert(EngineOptions::kUnlimited == kAllLogprobs);
-
-int choose_page_tokens(int block_size) {
-  const int page_tokens = round_up(block_size, kPageTokenMultiple);
-  if (page_tokens != block_size) {
-    log::info("--block-size {} is rounded up to {}: a page holds a multiple of {} tokens",
-              block_size, page_tokens, kPageTokenMultiple);
-  }
-  return page_tokens;
-}
 
 LogprobsMode logprobs_mode_of(EngineOptions::LogprobsMode mode) {
   switch (mode) {
@@ -118,17 +111,33 @@ int count_groups(const ModelOnBackend& loaded) {
   return static_cast<int>(cache_groups(loaded.cache.shape).size());
 }
 
+// Every host has the same pages, so the one with room for the fewest decides.
 KvBudget size_cache(const EngineOptions& options, const EngineConfig& config, size_t memory_limit,
-                    const ModelOnBackend& target, const std::optional<ModelOnBackend>& draft) {
+                    const ModelOnBackend& target, const std::optional<ModelOnBackend>& draft,
+                    parallel::Group* group) {
   if (config.scheduler.windows.empty()) return {.max_model_len = config.max_model_len};
-  KvBudgetInputs inputs{.memory_limit = memory_limit,
-                        .scheduler = config.scheduler,
-                        .wanted_length = config.max_model_len};
-  target.count_in(inputs, 1);
-  if (draft) draft->count_in(inputs, count_groups(*draft));
-  const KvBudget budget = choose_kv_budget(options, inputs);
-  log_cache(target.cache, inputs, budget);
-  return budget;
+  std::vector<KvBudgetInputs> hosts = {{.memory_limit = memory_limit,
+                                        .scheduler = config.scheduler,
+                                        .wanted_length = config.max_model_len}};
+  if (group != nullptr) {
+    hosts = count_hosts(*group, target, hosts.front());
+  } else {
+    target.count_in(hosts.front(), 1);
+  }
+  if (draft) draft->count_in(hosts.front(), count_groups(*draft));
+
+  std::vector<KvBudget> budgets;
+  for (const KvBudgetInputs& host : hosts) {
+    try {
+      budgets.push_back(choose_kv_budget(options, host));
+    } catch (const Error& error) {
+      if (hosts.size() == 1) throw;
+      throw Error("host {}: {}", budgets.size(), error.what());
+    }
+  }
+  const auto tightest = std::ranges::min_element(budgets, {}, &KvBudget::pages);
+  log_cache(target.cache, hosts[tightest - budgets.begin()], *tightest);
+  return *tightest;
 }
 
 std::unique_ptr<Drafter> make_drafter(const EngineOptions::Speculation& options,
@@ -145,39 +154,78 @@ std::unique_ptr<Drafter> make_drafter(const EngineOptions::Speculation& options,
                                         groups);
 }
 
-}  // namespace
-
-std::unique_ptr<Engine> make_engine(const EngineOptions& options, const ModelChoice& models,
-                                    ThreadPool& pool, size_t memory_limit,
-                                    std::unique_ptr<Backend> backend) {
-  LoadSettings settings{"Weights", choose_limits(options, models.target),
-                        choose_page_tokens(options.block_size), memory_limit};
+// `group` is null for one process.
+std::unique_ptr<Engine> assemble(const EngineOptions& options, const ModelChoice& models,
+                                 ThreadPool& pool, LoadSettings settings,
+                                 std::unique_ptr<Backend> backend,
+                                 const std::shared_ptr<parallel::Group>& group) {
+  if (settings.page_tokens != options.block_size) {
+    log::info("--block-size {} is rounded up to {}: a page holds a multiple of {} tokens",
+              options.block_size, settings.page_tokens, kPageTokenMultiple);
+  }
   ModelOnBackend target =
       load_onto_backend(options, models.target, settings, pool, std::move(backend));
   log::info("Compute: {}", target.backend->description());
   std::optional<ModelOnBackend> draft;
   if (models.draft) {
     settings.role = "Draft weights";
+    settings.collectives = nullptr;  // It is small, and rank 0 runs it alone.
     settings.limits.positions = std::min(settings.limits.positions, models.draft->max_length);
     draft =
         load_onto_backend(options_of_draft(options, *models.draft), *models.draft, settings, pool);
   }
 
   EngineConfig config = make_config(options, models, target);
-  const KvBudget budget = size_cache(options, config, memory_limit, target, draft);
+  if (group) {
+    config.scheduler.steps_in_flight = group->seat().layout.stages;
+    config.row_work *= group->seat().layout.tensor_size;
+  }
+  const KvBudget budget =
+      size_cache(options, config, settings.memory_limit, target, draft, group.get());
   config.max_model_len = budget.max_model_len;
   config.scheduler.pages = budget.pages;
   config.scheduler.max_idle_pages = budget.max_idle_pages;
   log::info("Limits: context of {} tokens, {} sequences at once, {} tokens a step",
             config.max_model_len, config.scheduler.max_sequences, config.scheduler.max_step_rows);
   auto drafter = make_drafter(options.speculation, config, std::move(draft), budget, pool);
-  return std::make_unique<Engine>(config, std::move(target).into_worker(budget, 1), pool,
-                                  std::move(drafter));
+  std::unique_ptr<Worker> worker;
+  if (group) {
+    worker = std::make_unique<GroupWorker>(group, std::move(target), budget);
+  } else {
+    worker = std::move(target).into_worker(budget, 1);
+  }
+  return std::make_unique<Engine>(config, std::move(worker), pool, std::move(drafter));
 }
 
-void fill_weight_cache(const EngineOptions& options, const ModelChoice& models, ThreadPool& pool) {
-  pack_weights(options, models.target, pool);
-  if (models.draft) pack_weights(options_of_draft(options, *models.draft), *models.draft, pool);
+}  // namespace
+
+std::unique_ptr<Engine> make_engine(const EngineOptions& options, const ModelChoice& models,
+                                    ThreadPool& pool, size_t memory_limit,
+                                    std::unique_ptr<Backend> backend) {
+  const LoadSettings settings{"Weights", choose_limits(options, models.target),
+                              page_tokens_for(options), memory_limit};
+  return assemble(options, models, pool, settings, std::move(backend), nullptr);
+}
+
+std::unique_ptr<Engine> make_engine(const EngineOptions& options, const ModelChoice& models,
+                                    ThreadPool& pool,
+                                    const std::shared_ptr<parallel::Group>& group) {
+  try {
+    group->connect();
+    const parallel::ScopedAffinity affinity(group->seat().threads.cpus);
+    return assemble(options, models, pool, shard_settings(*group, options, models.target), nullptr,
+                    group);
+  } catch (const std::exception& error) {
+    group->fail(error.what());
+    throw;
+  }
+}
+
+void fill_weight_cache(const EngineOptions& options, const ModelChoice& models, ThreadPool& pool,
+                       const Shard& shard) {
+  pack_weights(options, models.target, pool, shard);
+  if (!models.draft || shard.rank() != 0) return;
+  pack_weights(options_of_draft(options, *models.draft), *models.draft, pool);
 }
 
 }  // namespace tokenmill

@@ -12,6 +12,10 @@
 
 namespace tokenmill {
 
+namespace parallel {
+class Group;
+}
+
 // Loads the models, sizes the KV cache within the `memory_limit` bytes that the process may use,
 // and logs what was chosen. `pool` must outlive the engine. The target model runs on `backend`, if
 // there is one, which `options.isa` then does not affect. Throws Error.
@@ -27,7 +31,13 @@ inline std::unique_ptr<Engine> make_engine(const EngineOptions& options,
                      std::move(backend));
 }
 
+// The same on rank 0 of a group, whose other ranks load their shards meanwhile.
+std::unique_ptr<Engine> make_engine(const EngineOptions& options, const ModelChoice& models,
+                                    ThreadPool& pool,
+                                    const std::shared_ptr<parallel::Group>& group);
+
 // Packs the models as make_engine would, and waits until the packed-weight cache holds them.
-void fill_weight_cache(const EngineOptions& options, const ModelChoice& models, ThreadPool& pool);
+void fill_weight_cache(const EngineOptions& options, const ModelChoice& models, ThreadPool& pool,
+                       const Shard& shard = {});
 
 }  // namespace tokenmill

@@ -27,10 +27,15 @@ EngineLoop::EngineLoop(Engine& engine, const ThreadPool& pool, EngineLoopOptions
     run();
   });
   watchdog_ = std::thread([this] { watch(); });
+  // An idle engine would not notice by itself.
+  engine_.on_worker_failure([this](const std::string& reason) {
+    post([reason]() -> bool { throw Error("{}", reason); });
+  });
 }
 
 EngineLoop::~EngineLoop() {
   drain(std::chrono::milliseconds(0));
+  engine_.on_worker_failure({});
   {
     const std::lock_guard lock(mutex_);
     stopping_ = true;

@@ -13,13 +13,17 @@ LocalWorker::LocalWorker(std::unique_ptr<Backend> backend, std::unique_ptr<Model
       output_(output) {}
 
 void LocalWorker::submit(const StepPlan& plan) {
-  model_->forward(plan, *cache_);
-  logit_rows_ = static_cast<int>(plan.logit_rows.size());
+  run(plan);
+  submitted_.push_back(&plan);
 }
 
 void LocalWorker::collect(const LogitsReader& read) {
-  for (int first = 0; first < logit_rows_; first += kLogitSliceRows) {
-    const int count = std::min(kLogitSliceRows, logit_rows_ - first);
+  const StepPlan& plan = *submitted_.front();
+  submitted_.pop_front();
+  model_->take_back(plan);
+  const int rows = static_cast<int>(plan.logit_rows.size());
+  for (int first = 0; first < rows; first += kLogitSliceRows) {
+    const int count = std::min(kLogitSliceRows, rows - first);
     read(first,
          output_ == Output::states ? model_->states(first, count) : model_->logits(first, count));
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <memory>
 
 #include "backend/backend.h"
@@ -18,6 +19,8 @@ class LocalWorker final : public Worker {
 
   void submit(const StepPlan& plan) override;
   void collect(const LogitsReader& read) override;
+  // For a later stage of a pipeline, from which nothing is collected.
+  void run(const StepPlan& plan) { model_->forward(plan, *cache_); }
   void release(std::span<const PageId> pages) override;
   void load_adapter(AdapterId id, const std::filesystem::path& folder, int max_rank) override {
     model_->load_adapter(id, folder, max_rank);
@@ -29,7 +32,7 @@ class LocalWorker final : public Worker {
   std::unique_ptr<Model> model_;
   std::unique_ptr<KvCache> cache_;
   Output output_;
-  int logit_rows_ = 0;
+  std::deque<const StepPlan*> submitted_;
 };
 
 }  // namespace tokenmill

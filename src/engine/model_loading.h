@@ -4,10 +4,11 @@
 #include <string_view>
 
 #include "backend/backend.h"
+#include "backend/collectives.h"
 #include "base/thread_pool.h"
 #include "engine/kv_budget.h"
+#include "engine/local_worker.h"
 #include "engine/options/options.h"
-#include "engine/worker.h"
 #include "models/registry.h"
 
 // From a model's config to a worker. Everything here throws Error.
@@ -23,7 +24,7 @@ struct ModelOnBackend {
 
   // Adds its memory, if `pages_each` of its pages go with each page of the budget.
   void count_in(KvBudgetInputs& inputs, int pages_each) const;
-  std::unique_ptr<Worker> into_worker(const KvBudget& budget, int pages_each) &&;
+  std::unique_ptr<LocalWorker> into_worker(const KvBudget& budget, int pages_each) &&;
 };
 
 struct LoadSettings {
@@ -31,7 +32,11 @@ struct LoadSettings {
   StepLimits limits;
   int page_tokens = 0;
   size_t memory_limit = 0;
+  Collectives* collectives = nullptr;  // Set to load one rank's shard.
 };
+
+// The tokens in a page, for --block-size.
+int page_tokens_for(const EngineOptions& options);
 
 // Without a `backend`, it makes the one that the options ask for.
 ModelOnBackend load_onto_backend(const EngineOptions& options, const ModelConfig& config,
@@ -39,6 +44,7 @@ ModelOnBackend load_onto_backend(const EngineOptions& options, const ModelConfig
                                  std::unique_ptr<Backend> backend = nullptr);
 
 // Packs the model as load_onto_backend would, and waits until the packed-weight cache holds it.
-void pack_weights(const EngineOptions& options, const ModelConfig& config, ThreadPool& pool);
+void pack_weights(const EngineOptions& options, const ModelConfig& config, ThreadPool& pool,
+                  const Shard& shard = {});
 
 }  // namespace tokenmill

@@ -13,7 +13,7 @@ void RowReader::read_step(Worker& worker, const Schedule& schedule, const Sequen
     const ScheduledSequence& sequence = schedule.sequences[i];
     const SequenceSpan& span = schedule.plan.sequences[i];
     for (int row = span.row_count - sequence.logit_count; row < span.row_count; ++row) {
-      tasks_.push_back({.owner = sequences.owner(sequence.id),
+      tasks_.push_back({.owner = sequences.owner_if_any(sequence.id),
                         .position = span.first_position + row + 1,
                         .input = schedule.plan.tokens[span.first_row + row]});
     }
@@ -27,12 +27,12 @@ void RowReader::read_step(Worker& worker, const Schedule& schedule, const Sequen
 void RowReader::read_slice(std::span<const Task> tasks, std::span<float> values) {
   const int rows = static_cast<int>(tasks.size());
   const auto follows = [&](int row) {
-    if (row == 0 || row == rows) return false;
+    if (row == 0 || row == rows || tasks[row].owner.job == nullptr) return false;
     const Task& task = tasks[row];
     return task.owner == tasks[row - 1].owner && task.owner.job->is_read_in_order(task.position);
   };
   pool_.parallel_for(rows, [&](int row, int thread) {
-    if (follows(row)) return;
+    if (follows(row) || tasks[row].owner.job == nullptr) return;
     do {
       const auto& [owner, position, input] = tasks[row];
       owner.job->read_row(owner.branch, {position, input, values.subspan(row * width_, width_)},

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <functional>
 #include <span>
+#include <string>
 
 #include "plan/step_plan.h"
 
@@ -17,9 +18,9 @@ class Worker {
 
   virtual ~Worker() = default;
 
-  // `plan` must last until collect returns.
+  // `plan` must last until its collect returns. A pipeline takes as many plans as it has stages.
   virtual void submit(const StepPlan& plan) = 0;
-  // Waits for the submitted plan and hands over its logits, a slice at a time and in order.
+  // Waits for the oldest submitted plan and hands over its logits, a slice at a time and in order.
   virtual void collect(const LogitsReader& read) = 0;
 
   // Frees the memory of pages that nothing uses.
@@ -28,6 +29,13 @@ class Worker {
   // Throws Error, and changes nothing, if the adapter does not fit the model.
   virtual void load_adapter(AdapterId id, const std::filesystem::path& folder, int max_rank) = 0;
   virtual void unload_adapter(AdapterId id) = 0;
+
+  // These two are for a worker with other processes, and any thread may call them.
+  // `listener` hears, on any thread, of a failure that no call was there to throw.
+  using FailureListener = std::function<void(const std::string& reason)>;
+  virtual void on_failure(const FailureListener& /*listener*/) {}
+  // Tells the others that their work is over. The destructor does so too.
+  virtual void dismiss() {}
 };
 
 }  // namespace tokenmill

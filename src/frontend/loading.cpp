@@ -6,6 +6,9 @@
 
 #include "base/resources.h"
 #include "engine/engine_factory.h"
+#include "engine/ranks/follower.h"
+#include "engine/ranks/launch.h"
+#include "engine/ranks/layout_choice.h"
 #include "frontend/download.h"
 
 namespace tokenmill {
@@ -18,6 +21,36 @@ auto start_detached(Task task) {
   auto result = packaged.get_future();
   std::thread(std::move(packaged)).detach();
   return result;
+}
+
+// Refuses an impossible split before the weights are fetched.
+Download start_download(const Options& options) {
+  const parallel::Layout layout = choose_layout(options.parallel);
+  Download download(options);
+  check_split(download.config(), layout.shard_of(0));
+  return download;
+}
+
+size_t memory_for(const Options& options, const SharedResources& shared) {
+  return shared.memory_limit ? *shared.memory_limit : usable_memory(options.process.system_root);
+}
+
+EngineWithThreads start_alone(const Options& options, const ModelChoice& models,
+                              const ThreadChoice& threads, const SharedResources& shared) {
+  EngineWithThreads made{shared.pool};
+  if (!made.pool) made.pool = std::make_shared<ThreadPool>(threads.threads, threads.cpus);
+  made.engine = make_engine(options.engine, models, *made.pool, memory_for(options, shared));
+  return made;
+}
+
+EngineWithThreads start_as_rank_0(const Options& options, const ModelChoice& models,
+                                  const SharedResources& shared) {
+  const std::shared_ptr<parallel::Group> group =
+      form_group(options, models.target, memory_for(options, shared));
+  const ThreadChoice& threads = group->seat().threads;
+  EngineWithThreads made{std::make_shared<ThreadPool>(threads.threads, threads.cpus)};
+  made.engine = make_engine(options.engine, models, *made.pool, group);
+  return made;
 }
 
 }  // namespace
@@ -34,27 +67,41 @@ std::filesystem::path fetch_config(const SourceOptions& options) {
 
 void pack_ahead_of_time(const Options& options) {
   const ThreadChoice threads = threads_for(options);
-  Download download(options);
+  Download download = start_download(options);
   download.fetch_tokenizer();  // So that the server can then start offline.
   ThreadPool pool(threads.threads, threads.cpus);
-  fill_weight_cache(options.engine, download.fetch_weights(), pool);
+  const ModelChoice& models = download.fetch_weights();
+  const parallel::Layout layout = choose_layout(options.parallel);
+  const Range ranks = layout.ranks_of(options.parallel.host_index);
+  for (int rank = ranks.first; rank < ranks.end(); ++rank) {
+    fill_weight_cache(options.engine, models, pool, layout.shard_of(rank));
+  }
+}
+
+void follow_host_0(const Options& options, const parallel::EndListener& on_end) {
+  Options own = options;
+  own.engine.speculation = {};  // Only rank 0 runs a draft model.
+  Download download = start_download(own);
+  const ModelConfig& model = download.fetch_weights().target;
+  follow(*form_group(own, model, memory_for(own, {}), on_end), own.engine, model);
 }
 
 ModelParts load_model_parts(const Options& options, LoadOrder order,
                             const SharedResources& shared) {
-  const ThreadChoice threads = threads_for(options);
-  Download download(options);
+  if (options.parallel.host_index > 0) {
+    follow_host_0(options);
+    throw HostDismissed();
+  }
+  const bool is_split = options.parallel.ranks() > 1;
+  const ThreadChoice threads = is_split ? ThreadChoice() : threads_for(options);
+  Download download = start_download(options);
   GenerationDefaults defaults = read_generation_defaults(options.frontend, download.folder());
   const std::filesystem::path tokenizer_folder = download.fetch_tokenizer();
 
-  auto make_compute = [engine = options.engine, root = options.process.system_root, threads, shared,
-                       rest = std::move(download)]() mutable {
+  auto make_compute = [options, is_split, threads, shared, rest = std::move(download)]() mutable {
     const ModelChoice& models = rest.fetch_weights();
-    EngineWithThreads made{shared.pool};
-    if (!made.pool) made.pool = std::make_shared<ThreadPool>(threads.threads, threads.cpus);
-    const size_t memory_limit = shared.memory_limit ? *shared.memory_limit : usable_memory(root);
-    made.engine = make_engine(engine, models, *made.pool, memory_limit);
-    return made;
+    return is_split ? start_as_rank_0(options, models, shared)
+                    : start_alone(options, models, threads, shared);
   };
   auto compute = order == LoadOrder::together
                      ? start_detached(std::move(make_compute))

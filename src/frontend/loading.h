@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <filesystem>
 #include <functional>
 #include <memory>
@@ -13,6 +14,7 @@
 #include "frontend/generation_defaults.h"
 #include "frontend/prompter.h"
 #include "frontend/served_model.h"
+#include "parallel/ending.h"
 
 namespace tokenmill {
 
@@ -40,7 +42,12 @@ struct SharedResources {
   std::optional<size_t> memory_limit;  // Takes the place of all that the process may use.
 };
 
-// Fetches and loads all that `options` name. Throws Error as soon as any part is found faulty.
+// What load_model_parts throws on a host other than 0, once host 0 has stopped in good order.
+class HostDismissed : public std::exception {};
+
+// Fetches and loads all that `options` name, and starts any other ranks, which have threads of
+// their own. Throws Error as soon as any part is found faulty. A host other than 0 gets no parts:
+// it runs its ranks here, until the group ends.
 ModelParts load_model_parts(const Options& options, LoadOrder order = LoadOrder::together,
                             const SharedResources& shared = {});
 
@@ -53,6 +60,8 @@ class RunningModel {
   RunningModel(const Options& options, ModelParts parts, const std::function<void()>& on_failure);
 
   ServedModel& served() { return served_; }
+  // For a process that leaves without destroying this.
+  void dismiss_ranks() { parts_.compute.engine->dismiss_workers(); }
 
  private:
   ModelParts parts_;
@@ -60,13 +69,17 @@ class RunningModel {
   ServedModel served_;
 };
 
+// Runs the ranks of a host other than 0. Returns when host 0 has stopped, and throws Error if any
+// rank fails. `on_end` hears of either at once, on any thread.
+void follow_host_0(const Options& options, const parallel::EndListener& on_end = {});
+
 // The compute threads that the options ask for.
 ThreadChoice threads_for(const Options& options);
 
 // Fetches the model's settings but no weights, and returns their folder.
 std::filesystem::path fetch_config(const SourceOptions& options);
 
-// Fetches the model and fills the packed-weight cache.
+// Fetches the model and fills the packed-weight cache, for each of this host's ranks.
 void pack_ahead_of_time(const Options& options);
 
 }  // namespace tokenmill

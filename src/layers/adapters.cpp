@@ -4,12 +4,12 @@
 #include <utility>
 
 #include "base/error.h"
-#include "layers/peft_adapter.h"
 
 namespace tokenmill {
 
-Adapters::Adapters(Backend& backend, std::vector<LinearModule> modules, int max_rows)
-    : backend_(backend), modules_(std::move(modules)) {
+Adapters::Adapters(Backend& backend, std::vector<LinearModule> modules, int max_rows,
+                   StageFilter filter)
+    : backend_(backend), modules_(std::move(modules)), filter_(std::move(filter)) {
   by_plan_row_.reserve(max_rows);
   by_kept_row_.reserve(max_rows);
 }
@@ -18,7 +18,7 @@ Adapters::~Adapters() { clear_rows(); }
 
 void Adapters::load(AdapterId id, const std::filesystem::path& folder, int max_rank) {
   check(!loaded_.contains(id), "a new id for each adapter");
-  loaded_.emplace(id, load_peft_adapter(backend_, modules_, folder, max_rank));
+  loaded_.emplace(id, load_peft_adapter(backend_, modules_, folder, max_rank, filter_));
 }
 
 void Adapters::unload(AdapterId id) {

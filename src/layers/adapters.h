@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "layers/peft_adapter.h"
 #include "layers/weight_loader.h"
 
 namespace tokenmill {
@@ -15,7 +16,8 @@ namespace tokenmill {
 class Adapters {
  public:
   // Adapters may update `modules`, which come from WeightLoader::modules().
-  Adapters(Backend& backend, std::vector<LinearModule> modules, int max_rows);
+  Adapters(Backend& backend, std::vector<LinearModule> modules, int max_rows,
+           StageFilter filter = {});
   Adapters(const Adapters&) = delete;
   Adapters& operator=(const Adapters&) = delete;
   ~Adapters();
@@ -34,6 +36,7 @@ class Adapters {
 
   Backend& backend_;
   std::vector<LinearModule> modules_;
+  StageFilter filter_;
   std::map<AdapterId, std::unique_ptr<Adapter>> loaded_;
   std::vector<const Adapter*> by_plan_row_;  // Empty if no row has one.
   std::vector<const Adapter*> by_kept_row_;

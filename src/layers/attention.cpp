@@ -22,6 +22,15 @@ std::vector<Projection> input_projections(const std::string& name, const Attenti
           projection(2, shape.kv_width())};
 }
 
+// Among the stacked queries, keys and values.
+std::vector<Range> own_projections(const AttentionShape& shape, const Shard& shard) {
+  const HeadShares heads = share_heads(shape.query_heads, shape.kv_heads, shard);
+  const Range keys = heads.own_keys.times(shape.head_width);
+  return {own_part(heads.queries, shape.query_heads).times(shape.head_width),
+          {shape.query_width() + keys.first, keys.count},
+          {shape.query_width() + shape.kv_width() + keys.first, keys.count}};
+}
+
 void set_heads(const AttentionShape& shape, CacheShape& cache) {
   cache.query_heads = shape.query_heads;
   cache.kv_heads = shape.kv_heads;
@@ -30,15 +39,24 @@ void set_heads(const AttentionShape& shape, CacheShape& cache) {
 
 }  // namespace
 
+AttentionShape AttentionShape::of_rank(const Shard& shard) const {
+  const HeadShares heads = share_heads(query_heads, kv_heads, shard);
+  AttentionShape own = *this;
+  own.query_heads = own_part(heads.queries, query_heads).count;
+  own.kv_heads = heads.own_keys.count;
+  return own;
+}
+
 Attention::Attention(WeightLoader& loader, const std::string& name, int layer, int hidden_width,
-                     const AttentionShape& shape)
-    : backend_(loader.backend()), layer_(layer), shape_(shape) {
+                     const AttentionShape& shape, const Shard& shard)
+    : backend_(loader.backend()), layer_(layer), shape_(shape.of_rank(shard)) {
   const MatrixSource qkv =
       loader.take(input_projections(name, shape), hidden_width, shape.qkv_bias);
-  qkv_ = loader.load(qkv);
-  output_ =
-      loader.load(loader.take({{name + "." + shape.names.output, hidden_width, shape.transposed}},
-                              shape.query_width(), shape.output_bias));
+  qkv_ = loader.load_outputs(qkv, own_projections(shape, shard));
+  output_ = loader.load_share(
+      loader.take({{name + "." + shape.names.output, hidden_width, shape.transposed}},
+                  shape.query_width(), shape.output_bias),
+      shard);
 
   if (shape.head_norm_epsilon) {
     const NormShape norm{shape.head_norm_kind, *shape.head_norm_epsilon};

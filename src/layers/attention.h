@@ -35,6 +35,8 @@ struct AttentionShape {
   int query_width() const { return query_heads * head_width; }
   int kv_width() const { return kv_heads * head_width; }
   int qkv_width() const { return query_width() + 2 * kv_width(); }
+  // With only the heads of one rank.
+  AttentionShape of_rank(const Shard& shard) const;
 };
 
 // Self-attention with grouped queries: causal, unless the step's cache is from make_span_cache().
@@ -42,16 +44,17 @@ struct AttentionShape {
 class Attention {
  public:
   Attention(WeightLoader& loader, const std::string& name, int layer, int hidden_width,
-            const AttentionShape& shape);
+            const AttentionShape& shape, const Shard& shard = {});
 
   // Appends this layer to what the model caches.
   void add_to_cache(CacheShape& cache) const;
 
   // heads = attention(norm(hidden)), with `qkv` as scratch. Null `angles` leave out the rotation.
+  // Both have only this rank's heads.
   void attend(const Activations& hidden, const Norm& norm, const Activations* angles,
               Activations& qkv, Activations& heads) const;
 
-  // out = or += output(heads)
+  // out = or += output(heads), from the heads of all ranks.
   void output(const Activations& heads, const Write& write, Activations& out) const;
 
  private:

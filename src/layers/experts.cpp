@@ -34,7 +34,7 @@ void check_routing(const Routing& routing) {
 }
 
 Experts::Experts(WeightLoader& loader, const std::string& name, int hidden_width,
-                 const ExpertsShape& shape, int max_rows)
+                 const ExpertsShape& shape, int max_rows, const Shard& shard)
     : backend_(loader.backend()) {
   check_routing(shape.routing);
   const size_t adaptable = loader.modules().size();
@@ -43,15 +43,27 @@ Experts::Experts(WeightLoader& loader, const std::string& name, int hidden_width
     mixture_.routing.correction = loader.checkpoint().take_vector(
         name + ".gate.e_score_correction_bias", shape.routing.experts);
   }
-  for (int index = 0; index < shape.routing.experts; ++index) {
-    mixture_.experts.push_back(load_mlp_matrices(loader, fmt::format("{}.experts.{}", name, index),
-                                                 hidden_width, shape.expert));
+  mixture_.output_shares = share_out(hidden_width, shard, "hidden channels");
+  if (shard.whole_experts) {
+    mixture_.expert_shares = share_out(shape.routing.experts, shard, "experts");
   }
+  const Range held = own_part(mixture_.expert_shares, shape.routing.experts);
+  mixture_.experts.resize(shape.routing.experts);
+  for (int index = 0; index < shape.routing.experts; ++index) {
+    const std::string expert = fmt::format("{}.experts.{}", name, index);
+    if (held.contains(index)) {
+      mixture_.experts[index] = load_mlp_matrices(loader, expert, hidden_width, shape.expert,
+                                                  shard.whole_experts ? Shard() : shard);
+    } else {
+      pass_over_mlp(loader, expert, hidden_width, shape.expert);
+    }
+  }
+  // Every row takes a shared expert, so it is always split.
   if (shape.routing.shared != SharedExpert::none) {
     MlpShape shared = shape.expert;
     shared.inner_width = shape.shared_inner_width;
     mixture_.experts.push_back(
-        load_mlp_matrices(loader, name + "." + shape.shared_name, hidden_width, shared));
+        load_mlp_matrices(loader, name + "." + shape.shared_name, hidden_width, shared, shard));
   }
   backend_.reserve_for(mixture_, max_rows);
   // Adapters do not reach into a mixture.

@@ -24,7 +24,7 @@ void check_routing(const Routing& routing);
 class Experts {
  public:
   Experts(WeightLoader& loader, const std::string& name, int hidden_width,
-          const ExpertsShape& shape, int max_rows);
+          const ExpertsShape& shape, int max_rows, const Shard& shard = {});
 
   // out = or += experts(norm(in)). `out` may be `in`.
   void run(const Activations& in, const Norm& norm, const Write& write, Activations& out) const {

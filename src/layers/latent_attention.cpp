@@ -34,13 +34,13 @@ void add_outputs(const MatrixSource& whole, int first, int count, MatrixSource& 
   share.bias.insert(share.bias.end(), bias.begin(), bias.end());
 }
 
-// Some of the outputs that each head has in `whole`.
-MatrixSource from_each_head(const MatrixSource& whole, int heads, int first, int count,
+// Some of the `per_head` outputs that each of these heads has in `whole`.
+MatrixSource from_each_head(const MatrixSource& whole, Range heads, int per_head, Range outputs,
                             std::string_view label) {
   MatrixSource share = share_of(whole, label);
-  const int per_head = whole.parts.front().rows() / heads;
-  for (int head = 0; head < heads; ++head)
-    add_outputs(whole, head * per_head + first, count, share);
+  for (int head = heads.first; head < heads.end(); ++head) {
+    add_outputs(whole, head * per_head + outputs.first, outputs.count, share);
+  }
   return share;
 }
 
@@ -68,7 +68,17 @@ MatrixPart transposed(const MatrixPart& part) {
   return {matrix.transposed(), values};
 }
 
+Range heads_of_rank(int heads, const Shard& shard) {
+  return own_part(share_heads(heads, 1, shard).queries, heads);
+}
+
 }  // namespace
+
+LatentShape LatentShape::of_rank(const Shard& shard) const {
+  LatentShape own = *this;
+  own.heads = heads_of_rank(heads, shard).count;
+  return own;
+}
 
 LatentShape read_latent_shape(const Config& config) {
   LatentShape shape{.heads = read_size(config, "num_attention_heads"),
@@ -98,17 +108,20 @@ LatentAttention::Scratch::Scratch(Backend& backend, const LatentShape& shape, in
       latent_results(backend.make_activations(rows, shape.heads * shape.latent_width)) {}
 
 LatentAttention::LatentAttention(WeightLoader& loader, const std::string& name, int layer,
-                                 int hidden_width, const LatentShape& shape)
-    : backend_(loader.backend()), layer_(layer), shape_(shape) {
+                                 int hidden_width, const LatentShape& shape, const Shard& shard)
+    : backend_(loader.backend()),
+      layer_(layer),
+      shape_(shape),
+      own_heads_(heads_of_rank(shape.heads, shard)) {
   load_queries(loader, name, hidden_width);
   load_keys_and_values(loader, name, hidden_width);
-  output_ =
-      loader.load(loader.take({{name + ".o_proj", hidden_width}}, shape.heads_width(), shape.bias));
+  output_ = loader.load_share(
+      loader.take({{name + ".o_proj", hidden_width}}, shape.heads_width(), shape.bias), shard);
 }
 
 void LatentAttention::add_to_cache(CacheShape& cache) const {
   cache.layers = layer_ + 1;
-  cache.query_heads = shape_.heads;
+  cache.query_heads = own_heads_.count;
   cache.kv_heads = 1;
   cache.head_width = shape_.latent_width + shape_.rotary_width;
   cache.latent_width = shape_.latent_width;
@@ -147,8 +160,11 @@ void LatentAttention::load_queries(WeightLoader& loader, const std::string& name
   const MatrixSource whole =
       loader.take({{name + (rank ? ".q_b_proj" : ".q_proj"), heads * (content + rotary)}},
                   rank.value_or(hidden_width), /*biased=*/false);
-  content_queries_ = loader.load(from_each_head(whole, heads, 0, content, "content"));
-  rotary_queries_ = loader.load(from_each_head(whole, heads, content, rotary, "rotary"));
+  const int per_head = content + rotary;
+  content_queries_ =
+      loader.load(from_each_head(whole, own_heads_, per_head, {0, content}, "content"));
+  rotary_queries_ =
+      loader.load(from_each_head(whole, own_heads_, per_head, {content, rotary}, "rotary"));
 }
 
 // A head's key is K * latent, so its product with a query is (K transposed * query) . latent.
@@ -166,7 +182,7 @@ void LatentAttention::load_keys_and_values(WeightLoader& loader, const std::stri
       loader.take({{name + ".kv_b_proj", heads * per_head}}, latent, /*biased=*/false);
   MatrixPart& weights = whole.parts.front();
   weights = without_rounding(weights);
-  for (int head = 0; head < heads; ++head) {
+  for (int head = own_heads_.first; head < own_heads_.end(); ++head) {
     // A bias of the keys would add the same to all of a query's scores, which changes nothing.
     MatrixSource keys = share_of(whole, fmt::format("key {}", head));
     keys.parts = {transposed(weights.slice(head * per_head, content))};

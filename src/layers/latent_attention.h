@@ -24,6 +24,8 @@ struct LatentShape {
   Rotary rotary;
 
   int heads_width() const { return heads * value_width; }
+  // With only the heads of one rank. Every rank computes and caches the latent.
+  LatentShape of_rank(const Shard& shard) const;
 };
 
 // Reads DeepSeek's keys, the rotary's included.
@@ -47,16 +49,16 @@ class LatentAttention {
   };
 
   LatentAttention(WeightLoader& loader, const std::string& name, int layer, int hidden_width,
-                  const LatentShape& shape);
+                  const LatentShape& shape, const Shard& shard = {});
 
   // Appends this layer to what the model caches.
   void add_to_cache(CacheShape& cache) const;
 
-  // heads = attention(norm(hidden)), which is LatentShape::heads_width() wide.
+  // heads = attention(norm(hidden)), which has only this rank's heads.
   void attend(const Activations& hidden, const Norm& norm, const Activations* angles,
               Scratch& scratch, Activations& heads) const;
 
-  // out = or += output(heads)
+  // out = or += output(heads), from the heads of all ranks.
   void output(const Activations& heads, const Write& write, Activations& out) const;
 
  private:
@@ -66,7 +68,8 @@ class LatentAttention {
 
   Backend& backend_;
   int layer_;
-  LatentShape shape_;
+  LatentShape shape_;  // Of the whole layer.
+  Range own_heads_;
   std::unique_ptr<Matrix> compress_queries_;  // Null without a query_rank.
   NormLayer query_norm_;
   std::unique_ptr<Matrix> content_queries_;

@@ -34,6 +34,22 @@ std::vector<Projection> first_projections(const std::string& name, const MlpShap
   return {projection(names.gate, shape.inner_width), projection(names.up, shape.inner_width)};
 }
 
+MatrixSource take_up(WeightLoader& loader, const std::string& name, int input_width,
+                     const MlpShape& shape) {
+  MatrixSource up = loader.take(first_projections(name, shape), input_width, shape.bias);
+  up.gated = !shape.names.gate.empty();
+  up.activation = shape.activation;
+  return up;
+}
+
+MatrixSource take_down(WeightLoader& loader, const std::string& name, int input_width,
+                       const MlpShape& shape) {
+  const Projection down{name + "." + shape.names.down,
+                        shape.output_width > 0 ? shape.output_width : input_width,
+                        shape.transposed};
+  return loader.take({down}, shape.inner_width, shape.bias);
+}
+
 }  // namespace
 
 Activation read_activation(const Config& config, std::string_view key, Activation fallback) {
@@ -48,14 +64,15 @@ Activation read_activation(const Config& config, std::string_view key, Activatio
 }
 
 Expert load_mlp_matrices(WeightLoader& loader, const std::string& name, int input_width,
-                         const MlpShape& shape) {
-  MatrixSource up = loader.take(first_projections(name, shape), input_width, shape.bias);
-  up.gated = !shape.names.gate.empty();
-  up.activation = shape.activation;
-  const Projection down{name + "." + shape.names.down,
-                        shape.output_width > 0 ? shape.output_width : input_width,
-                        shape.transposed};
-  return {loader.load(up), loader.load(loader.take({down}, shape.inner_width, shape.bias))};
+                         const MlpShape& shape, const Shard& shard) {
+  return {loader.load_share(take_up(loader, name, input_width, shape), shard),
+          loader.load_share(take_down(loader, name, input_width, shape), shard)};
+}
+
+void pass_over_mlp(WeightLoader& loader, const std::string& name, int input_width,
+                   const MlpShape& shape) {
+  take_up(loader, name, input_width, shape);
+  take_down(loader, name, input_width, shape);
 }
 
 void Mlp::run(const Activations& in, const Norm& norm, Activations& inner, const Write& write,

@@ -30,14 +30,18 @@ struct MlpShape {
 };
 
 Expert load_mlp_matrices(WeightLoader& loader, const std::string& name, int input_width,
-                         const MlpShape& shape);
+                         const MlpShape& shape, const Shard& shard = {});
+// Checks the tensors of an MLP that another rank loads, and marks them as used.
+void pass_over_mlp(WeightLoader& loader, const std::string& name, int input_width,
+                   const MlpShape& shape);
 
 // down(activation(gate(x)) * up(x)), or without gates down(activation(up(x))).
 class Mlp {
  public:
-  Mlp(WeightLoader& loader, const std::string& name, int input_width, const MlpShape& shape)
+  Mlp(WeightLoader& loader, const std::string& name, int input_width, const MlpShape& shape,
+      const Shard& shard = {})
       : backend_(loader.backend()),
-        matrices_(load_mlp_matrices(loader, name, input_width, shape)) {}
+        matrices_(load_mlp_matrices(loader, name, input_width, shape, shard)) {}
 
   // out = or += mlp(norm(in)), with `inner` as scratch. `out` may be `in`.
   void run(const Activations& in, const Norm& norm, Activations& inner, const Write& write,

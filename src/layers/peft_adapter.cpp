@@ -23,20 +23,28 @@ class PeftReader {
         max_rank_(max_rank) {}
 
   // The updates point into this object.
-  std::vector<LowRankUpdate> take_updates(std::span<const LinearModule> modules) {
+  std::vector<LowRankUpdate> take_updates(std::span<const LinearModule> modules,
+                                          const StageFilter& filter) {
+    if (tensors_.names().empty()) throw Error("{}: the adapter has no tensors", folder_.string());
+    if (filter) filter(tensors_);
     std::vector<LowRankUpdate> updates;
     for (const LinearModule& module : modules) {
-      const std::string name = "base_model.model." + module.name;
+      const std::string name = std::string(kAdapterRoot) + module.name;
       if (!tensors_.contains(name + ".lora_A.weight")) continue;
       if (std::ranges::any_of(updates, [&](const LowRankUpdate& earlier) {
             return earlier.matrix == module.matrix && earlier.first_output == module.first_output;
           })) {
         throw Error("{}: {} is updated under two names", folder_.string(), module.name);
       }
-      updates.push_back(take_update(module, name));
+      const LowRankUpdate whole = take_update(module, name);
+      for (int first_output = module.first_output; const Range& rows : module.held) {
+        LowRankUpdate& own = updates.emplace_back(whole);
+        own.first_output = first_output;
+        own.up = whole.up.slice(rows.first, rows.count);
+        first_output += rows.count;
+      }
     }
     refuse_leftovers();
-    if (updates.empty()) throw Error("{}: the adapter has no tensors", folder_.string());
     return updates;
   }
 
@@ -89,9 +97,10 @@ class PeftReader {
 }  // namespace
 
 std::unique_ptr<Adapter> load_peft_adapter(Backend& backend, std::span<const LinearModule> modules,
-                                           const fs::path& folder, int max_rank) {
+                                           const fs::path& folder, int max_rank,
+                                           const StageFilter& filter) {
   PeftReader reader(folder, max_rank);
-  return backend.load_adapter(reader.take_updates(modules));
+  return backend.load_adapter(reader.take_updates(modules, filter));
 }
 
 }  // namespace tokenmill

@@ -1,5 +1,7 @@
 #include "layers/weight_loader.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <set>
 
@@ -21,6 +23,22 @@ WeightFormat float_format(const std::vector<MatrixPart>& parts,
   if (types.empty()) return WeightFormat::bf16;
   // Neither 16-bit type holds all the values of the other.
   return types.size() == 1 ? weight_format_of(*types.begin()) : WeightFormat::f32;
+}
+
+// The rows of `kept` that fall in `part`, counted from its first.
+std::vector<Range> ranges_within(Range part, const std::vector<Range>& kept) {
+  std::vector<Range> inside;
+  for (const Range& range : kept) {
+    const int first = std::max(range.first, part.first);
+    const int end = std::min(range.end(), part.end());
+    if (first >= end) continue;
+    if (!inside.empty() && inside.back().end() == first - part.first) {
+      inside.back().count += end - first;
+    } else {
+      inside.push_back({first - part.first, end - first});
+    }
+  }
+  return inside;
 }
 
 }  // namespace
@@ -45,6 +63,46 @@ MatrixSource WeightLoader::take(const std::vector<Projection>& parts, int inputs
 }
 
 std::unique_ptr<Matrix> WeightLoader::load(const MatrixSource& source) {
+  return load_outputs(source, {{0, source.stacked_outputs()}});
+}
+
+std::unique_ptr<Matrix> WeightLoader::load_outputs(const MatrixSource& source,
+                                                   const std::vector<Range>& kept) {
+  MatrixSource own = source;
+  own.parts.clear();
+  own.bias.clear();
+  std::vector<LinearModule> modules;
+  int own_outputs = 0;
+  for (int index = 0, first = 0; const MatrixPart& part : source.parts) {
+    const std::vector<Range> held = ranges_within({first, part.rows()}, kept);
+    if (index < std::ssize(source.part_names)) {
+      modules.push_back(
+          {source.part_names[index++], nullptr, own_outputs, part.rows(), part.columns(), held});
+    }
+    for (const Range& rows : held) {
+      own.parts.push_back(rows.count == part.rows() ? part : part.slice(rows.first, rows.count));
+      own_outputs += rows.count;
+      if (source.bias.empty()) continue;
+      const auto bias = source.bias.begin() + first + rows.first;
+      own.bias.insert(own.bias.end(), bias, bias + rows.count);
+    }
+    first += part.rows();
+  }
+  std::unique_ptr<Matrix> matrix = load_counted(own);
+  for (LinearModule& module : modules)
+    modules_.emplace_back(std::move(module)).matrix = matrix.get();
+  return matrix;
+}
+
+std::unique_ptr<Matrix> WeightLoader::load_share(MatrixSource source, const Shard& shard) {
+  const int outputs = source.stacked_outputs() / (source.gated ? 2 : 1);
+  source.shares = share_out(outputs, shard, fmt::format("outputs of {}", source.name));
+  const Range own = own_part(source.shares, outputs);
+  if (!source.gated) return load_outputs(source, {own});
+  return load_outputs(source, {own, {outputs + own.first, own.count}});
+}
+
+std::unique_ptr<Matrix> WeightLoader::load_counted(const MatrixSource& source) {
   std::unique_ptr<Matrix> matrix = backend_.load_matrix(source);
   for (const MatrixPart& part : source.parts) {
     const size_t weights = static_cast<size_t>(part.rows()) * part.columns();
@@ -55,22 +113,16 @@ std::unique_ptr<Matrix> WeightLoader::load(const MatrixSource& source) {
     checkpoint_.drop_resident_pages();
     resident_bytes_ = 0;
   }
-  int first_output = 0;
-  for (size_t i = 0; i < source.part_names.size(); ++i) {
-    const MatrixPart& part = source.parts.at(i);
-    modules_.push_back(
-        {source.part_names[i], matrix.get(), first_output, part.rows(), part.columns()});
-    first_output += part.rows();
-  }
   return matrix;
 }
 
 std::unique_ptr<Matrix> WeightLoader::load_vocabulary(const std::string& name, int vocab_size,
-                                                      int width) {
+                                                      int width, const Shard& shard) {
   MatrixSource source = take({{name, vocab_size}}, width, /*biased=*/false);
   if (quantization_) source.format = WeightFormat::int8;
   source.requantize = false;
-  return load(source);
+  source.is_for_first_rank = true;
+  return load_share(std::move(source), shard);
 }
 
 std::unique_ptr<Matrix> WeightLoader::load_table(const std::string& name, int rows, int width) {

@@ -29,6 +29,9 @@ struct Blueprint {
   ModelOutline outline;
   // Takes every tensor that the model needs, and discards those that it knows and does not need.
   std::function<std::unique_ptr<Model>(WeightLoader&, const StepLimits&)> load;
+  // For ranks other than 0, which need no tower and no pooling head. Null if the model cannot be
+  // split.
+  std::function<std::unique_ptr<Model>(WeightLoader&, const StepLimits&)> load_follower;
 };
 
 }  // namespace tokenmill

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "models/max_length.h"
+#include "models/stages.h"
 
 namespace tokenmill {
 namespace {
@@ -47,10 +48,12 @@ ModelOutline outline_of(const DecoderShape& shape) {
 
 Decoder::Decoder(const DecoderShape& shape, WeightLoader& loader, const StepLimits& limits)
     : backend_(loader.backend()),
+      shard_(loader.shard()),
       vocab_size_(shape.vocab_size),
       hidden_width_(shape.hidden_width),
       embedding_write_{.scale = shape.embedding_scale},
       logit_write_{.scale = shape.logit_scale, .soft_cap = shape.logit_cap} {
+  check(shard_.is_whole() || backend_.ranks() != nullptr, "a back end that runs split models");
   Checkpoint& checkpoint = loader.checkpoint();
   const DecoderNames& names = shape.names;
   for (const std::string& unused : names.unused_prefixes) checkpoint.discard_prefix(unused);
@@ -58,29 +61,36 @@ Decoder::Decoder(const DecoderShape& shape, WeightLoader& loader, const StepLimi
   const std::string& prefix = spelling_in(checkpoint, "", names.prefixes, names.layers + ".");
 
   const size_t first_module = loader.modules().size();
-  // The largest tensors go first, while there is the most room for both forms of them.
-  load_vocabulary(shape, prefix, loader);
-  if (!names.positions.empty()) {
-    positions_.emplace(loader, prefix + names.positions, shape.stated_length, hidden_width_,
-                       limits.rows);
+  if (shard_.stage == 0) {
+    // The largest tensors go first, while there is the most room for both forms of them.
+    load_vocabulary(shape, prefix, loader);
+    backend_.reserve_look_up(*embedding_, limits.rows);
+    if (!names.positions.empty()) {
+      positions_.emplace(loader, prefix + names.positions, shape.stated_length, hidden_width_,
+                         limits.rows);
+    }
+    final_norm_ = NormLayer(loader, prefix + names.final_norm, hidden_width_, shape.norm);
   }
   load_layers(shape, prefix, loader, limits.rows);
-  const auto modules = std::span(loader.modules()).subspan(first_module);
-  adapters_ =
-      std::make_unique<Adapters>(backend_, under_every_prefix(modules, prefix, names), limits.rows);
+  prepare_adapters(shape, prefix, std::span(loader.modules()).subspan(first_module), limits.rows);
   make_activations(shape, limits);
+
+  // Rank 0 answers for the tensors that are in no layer.
+  const StageTensors stage(shape, shard_);
+  shard_.rank() == 0 ? stage.discard_other_layers(checkpoint)
+                     : stage.keep_only_own_layers(checkpoint);
 }
 
 void Decoder::forward(const StepPlan& plan, KvCache& cache) {
   kept_rows_ = plan.logit_rows;
   backend_.begin_step(plan, cache);
-  embed(plan, *hidden_);
+  take_inputs(plan);
   adapters_->begin_step(plan);
   if (angles_) angles_->update();
   if (sliding_angles_) sliding_angles_->update();
   for (const DecoderLayer& layer : layers_) {
     layer.attend(*hidden_, angles_for(layer.traits()), *scratch_);
-    if (&layer == &layers_.back()) {
+    if (&layer == &layers_.back() && shard_.is_last_stage()) {
       // Every key and value is cached now, so only the rows that are read go on.
       if (kept_rows_.empty()) return;
       backend_.gather(*scratch_->heads, kept_rows_, *scratch_->heads);
@@ -89,6 +99,24 @@ void Decoder::forward(const StepPlan& plan, KvCache& cache) {
     }
     layer.finish(*hidden_, *scratch_);
   }
+  if (shard_.stages > 1) backend_.ranks()->pass_on(*hidden_);
+}
+
+void Decoder::take_inputs(const StepPlan& plan) {
+  if (shard_.stage > 0) {
+    return backend_.ranks()->take_over(static_cast<int>(plan.tokens.size()), *hidden_);
+  }
+  embed(plan, *hidden_);
+  // Only rank 0 has a tower.
+  if (shard_.tensor_size > 1 && !plan.images.empty()) backend_.ranks()->copy_from_first(*hidden_);
+}
+
+void Decoder::take_back(const StepPlan& plan) {
+  if (shard_.stages == 1) return;
+  kept_rows_ = plan.logit_rows;
+  if (kept_rows_.empty()) return;
+  adapters_->begin_step(plan);
+  backend_.ranks()->take_over(static_cast<int>(kept_rows_.size()), *hidden_);
 }
 
 std::span<float> Decoder::logits(int first, int count) {
@@ -138,7 +166,7 @@ const Activations* Decoder::angles_for(const LayerTraits& layer) const {
 void Decoder::load_vocabulary(const DecoderShape& shape, const std::string& prefix,
                               WeightLoader& loader) {
   const auto load = [&](const std::string& name) {
-    return loader.load_vocabulary(name, vocab_size_, hidden_width_);
+    return loader.load_vocabulary(name, vocab_size_, hidden_width_, shard_);
   };
   Checkpoint& checkpoint = loader.checkpoint();
   const std::string embedding = prefix + shape.names.embedding;
@@ -158,30 +186,49 @@ void Decoder::load_vocabulary(const DecoderShape& shape, const std::string& pref
 
 void Decoder::load_layers(const DecoderShape& shape, const std::string& prefix,
                           WeightLoader& loader, int max_rows) {
-  for (int index = 0; index < std::ssize(shape.layers); ++index) {
+  const Range own = deal_layers(shape, shard_.stages)[shard_.stage];
+  for (int index = own.first; index < own.end(); ++index) {
     const std::string name = fmt::format("{}{}.{}.", prefix, shape.names.layers, index);
-    layers_.emplace_back(loader, name, shape, index, max_rows).add_to_cache(cache_shape_);
+    layers_.emplace_back(loader, name, shape, index, max_rows, shard_).add_to_cache(cache_shape_);
   }
-  final_norm_ = NormLayer(loader, prefix + shape.names.final_norm, hidden_width_, shape.norm);
+  if (shard_.stages == 1) return;
+  // All stages read the same page tables.
+  cache_shape_.layers = static_cast<int>(shape.layers.size());
+  cache_shape_.held_layers = own;
+  cache_shape_.windows.clear();
+  for (const LayerTraits& layer : shape.layers) cache_shape_.windows.push_back(layer.window);
+}
+
+void Decoder::prepare_adapters(const DecoderShape& shape, const std::string& prefix,
+                               std::span<const LinearModule> modules, int max_rows) {
+  const auto filter = [stage = StageTensors(shape, shard_, std::string(kAdapterRoot)),
+                       is_first = shard_.stage == 0](Checkpoint& tensors) {
+    is_first ? stage.discard_other_layers(tensors) : stage.keep_only_own_layers(tensors);
+  };
+  adapters_ = std::make_unique<Adapters>(backend_, under_every_prefix(modules, prefix, shape.names),
+                                         max_rows, filter);
 }
 
 void Decoder::make_activations(const DecoderShape& shape, const StepLimits& limits) {
   hidden_ = backend_.make_activations(limits.rows, hidden_width_);
   if (!shape.rotary.frequencies.empty()) angles_.emplace(backend_, shape.rotary, limits);
   if (shape.sliding_rotary) sliding_angles_.emplace(backend_, *shape.sliding_rotary, limits);
-  scratch_ = std::make_unique<DecoderLayer::Scratch>(backend_, shape, limits.rows);
+  scratch_ = std::make_unique<DecoderLayer::Scratch>(backend_, shape, limits.rows, shard_);
   const int slice_rows = std::min(limits.rows, kLogitSliceRows);
   slice_ = backend_.make_activations(slice_rows, hidden_width_);
-  if (shape.has_head) logits_ = backend_.make_activations(slice_rows, vocab_size_);
+  if (shape.has_head && shard_.stage == 0) {
+    logits_ = backend_.make_activations(slice_rows, vocab_size_);
+  }
   row_numbers_.resize(limits.rows);
   std::iota(row_numbers_.begin(), row_numbers_.end(), 0);
   kept_rows_.reserve(limits.rows);
 }
 
 Blueprint decoder_blueprint(const DecoderShape& shape) {
-  return {outline_of(shape), [shape](WeightLoader& loader, const StepLimits& limits) {
-            return std::make_unique<Decoder>(shape, loader, limits);
-          }};
+  const auto load = [shape](WeightLoader& loader, const StepLimits& limits) {
+    return std::make_unique<Decoder>(shape, loader, limits);
+  };
+  return {outline_of(shape), load, load};
 }
 
 }  // namespace tokenmill

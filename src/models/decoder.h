@@ -12,7 +12,8 @@
 
 namespace tokenmill {
 
-// Runs any DecoderShape. A model that takes images, or has another head, derives from it.
+// Runs any DecoderShape, or the loader's shard of one. A model that takes images, or has another
+// head, derives from it.
 class Decoder : public Model {
  public:
   Decoder(const DecoderShape& shape, WeightLoader& loader, const StepLimits& limits);
@@ -22,6 +23,7 @@ class Decoder : public Model {
   const CacheShape& cache_shape() const override { return cache_shape_; }
 
   void forward(const StepPlan& plan, KvCache& cache) override;
+  void take_back(const StepPlan& plan) override;
   std::span<float> logits(int first, int count) override;
   std::span<float> states(int first, int count) override;
 
@@ -41,11 +43,15 @@ class Decoder : public Model {
   void load_vocabulary(const DecoderShape& shape, const std::string& prefix, WeightLoader& loader);
   void load_layers(const DecoderShape& shape, const std::string& prefix, WeightLoader& loader,
                    int max_rows);
+  void prepare_adapters(const DecoderShape& shape, const std::string& prefix,
+                        std::span<const LinearModule> modules, int max_rows);
   void make_activations(const DecoderShape& shape, const StepLimits& limits);
+  void take_inputs(const StepPlan& plan);
   const Activations* angles_for(const LayerTraits& layer) const;
   Activations& slice(int first, int count);
 
   Backend& backend_;
+  Shard shard_;
   int vocab_size_;
   int hidden_width_;
   Write embedding_write_;

@@ -18,25 +18,34 @@ void unstack_experts(Checkpoint& checkpoint, const std::string& name, const Deco
 
 }  // namespace
 
-DecoderLayer::Scratch::Scratch(Backend& backend, const DecoderShape& shape, int rows) {
+DecoderLayer::Scratch::Scratch(Backend& backend, const DecoderShape& shape, int rows,
+                               const Shard& shard) {
   if (!std::ranges::all_of(shape.layers, &LayerTraits::has_experts)) {
     inner = backend.make_activations(rows, shape.mlp.inner_width);
   }
   if (shape.latent) {
-    heads = backend.make_activations(rows, shape.latent->heads_width());
-    latent.emplace(backend, *shape.latent, rows);
+    const LatentShape own = shape.latent->of_rank(shard);
+    heads = backend.make_activations(rows, own.heads_width());
+    latent.emplace(backend, own, rows);
+    head_columns = in_columns(share_heads(shape.latent->heads, 1, shard).queries, own.value_width);
   } else {
-    heads = backend.make_activations(rows, shape.attention.query_width());
-    qkv = backend.make_activations(rows, shape.attention.qkv_width());
+    const AttentionShape& whole = shape.attention;
+    const AttentionShape own = whole.of_rank(shard);
+    heads = backend.make_activations(rows, own.query_width());
+    qkv = backend.make_activations(rows, own.qkv_width());
+    head_columns =
+        in_columns(share_heads(whole.query_heads, whole.kv_heads, shard).queries, own.head_width);
   }
+  if (head_columns) all_heads = backend.make_activations(rows, head_columns.total());
   if (!shape.names.attention_output_norm.empty() || !shape.names.mlp_output_norm.empty()) {
     block_output = backend.make_activations(rows, shape.hidden_width);
   }
 }
 
 DecoderLayer::DecoderLayer(WeightLoader& loader, const std::string& name, const DecoderShape& shape,
-                           int index, int max_rows)
+                           int index, int max_rows, const Shard& shard)
     : backend_(loader.backend()),
+      shard_(shard),
       traits_(shape.layers[index]),
       residual_{.adds = true, .scale = shape.residual_scale} {
   const auto load_norm = [&](const std::string& module) {
@@ -65,9 +74,13 @@ void DecoderLayer::attend(const Activations& hidden, const Activations* angles,
 }
 
 void DecoderLayer::finish(Activations& hidden, Scratch& scratch) const {
+  if (scratch.all_heads) {
+    backend_.ranks()->join(*scratch.heads, scratch.head_columns, *scratch.all_heads);
+  }
+  const Activations& heads = scratch.all_heads ? *scratch.all_heads : *scratch.heads;
   const auto attention_output = [&](const Write& write, Activations& out) {
-    if (attention_) attention_->output(*scratch.heads, write, out);
-    if (latent_) latent_->output(*scratch.heads, write, out);
+    if (attention_) attention_->output(heads, write, out);
+    if (latent_) latent_->output(heads, write, out);
   };
   const auto mlp = [&](const Write& write, Activations& out) {
     if (mlp_) mlp_->run(hidden, mlp_norm_.get(), *scratch.inner, write, out);
@@ -88,23 +101,23 @@ void DecoderLayer::add_block(const Block& block, const NormLayer& output_norm, A
 void DecoderLayer::load_attention(WeightLoader& loader, const std::string& name,
                                   const DecoderShape& shape, int index) {
   if (shape.latent) {
-    latent_.emplace(loader, name, index, shape.hidden_width, *shape.latent);
+    latent_.emplace(loader, name, index, shape.hidden_width, *shape.latent, shard_);
     return;
   }
   AttentionShape own = shape.attention;
   own.window = traits_.window;
   own.scale *= traits_.score_gain;
-  attention_.emplace(loader, name, index, shape.hidden_width, own);
+  attention_.emplace(loader, name, index, shape.hidden_width, own, shard_);
 }
 
 void DecoderLayer::load_mlp(WeightLoader& loader, const std::string& name,
                             const DecoderShape& shape, int max_rows) {
   if (!traits_.has_experts) {
-    mlp_.emplace(loader, name, shape.hidden_width, shape.mlp);
+    mlp_.emplace(loader, name, shape.hidden_width, shape.mlp, shard_);
     return;
   }
   unstack_experts(loader.checkpoint(), name, shape);
-  experts_.emplace(loader, name, shape.hidden_width, shape.experts, max_rows);
+  experts_.emplace(loader, name, shape.hidden_width, shape.experts, max_rows, shard_);
 }
 
 }  // namespace tokenmill

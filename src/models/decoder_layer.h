@@ -14,9 +14,11 @@ class DecoderLayer {
  public:
   // One serves every layer.
   struct Scratch {
-    Scratch(Backend& backend, const DecoderShape& shape, int rows);
+    Scratch(Backend& backend, const DecoderShape& shape, int rows, const Shard& shard);
 
     std::unique_ptr<Activations> heads;  // What passes from the first half to the second.
+    Shares head_columns;                 // If set, `heads` is this rank's part of `all_heads`.
+    std::unique_ptr<Activations> all_heads;
     std::unique_ptr<Activations> qkv;
     std::optional<LatentAttention::Scratch> latent;
     std::unique_ptr<Activations> inner;
@@ -25,7 +27,7 @@ class DecoderLayer {
 
   // `name` ends in a dot.
   DecoderLayer(WeightLoader& loader, const std::string& name, const DecoderShape& shape, int index,
-               int max_rows);
+               int max_rows, const Shard& shard);
 
   const LayerTraits& traits() const { return traits_; }
   void add_to_cache(CacheShape& cache) const;
@@ -45,6 +47,7 @@ class DecoderLayer {
                  Scratch& scratch) const;
 
   Backend& backend_;
+  Shard shard_;
   LayerTraits traits_;
   Write residual_;
 

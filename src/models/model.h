@@ -25,8 +25,13 @@ class Model {
   // Adapters and images come with the plan.
   virtual void forward(const StepPlan& plan, KvCache& cache) = 0;
 
+  // In a pipeline, the final states come back to the first stage. This waits for those of `plan`,
+  // the oldest that forward() has passed on, and makes it the last step.
+  virtual void take_back(const StepPlan& /*plan*/) {}
+
   // The logits of the last step's logit_rows[first, first + count), as [count][vocab_size], with
   // count at most kLogitSliceRows. The caller may change them; they last until the next call.
+  // All ranks of the first stage must ask for them, and rank 0 gets them.
   virtual std::span<float> logits(int first, int count) = 0;
 
   // Likewise those rows' final states, after the last norm, as [count][state_width].

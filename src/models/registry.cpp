@@ -10,6 +10,7 @@
 #include "layers/weight_loader.h"
 #include "models/architectures.h"
 #include "models/config_overrides.h"
+#include "models/stages.h"
 
 namespace tokenmill {
 namespace {
@@ -95,6 +96,19 @@ ModelConfig read_model_config(const std::filesystem::path& folder, std::string_v
           blueprint,          saved_format};
 }
 
+void check_split(const ModelConfig& config, const Shard& shard) {
+  if (shard.is_whole()) return;
+  if (!config.blueprint->load_follower) {
+    throw Error(
+        "{} is an encoder, which runs in one process: drop --tensor-parallel-size and "
+        "--pipeline-parallel-size",
+        config.architecture);
+  }
+  share_heads(config.query_heads, config.kv_heads, shard);
+  if (shard.whole_experts && config.experts > 0) share_out(config.experts, shard, "experts");
+  check_stages(config.layers, shard.stages);
+}
+
 Checkpoint open_checkpoint(const ModelConfig& config) {
   return Checkpoint(config.folder, config.saved_format);
 }
@@ -110,8 +124,11 @@ LoadedModel load_model(const ModelConfig& config, Backend& backend, const LoadOp
 
 LoadedModel load_model(const ModelConfig& config, Checkpoint& checkpoint, Backend& backend,
                        const LoadOptions& options) {
-  WeightLoader loader(checkpoint, backend, options.quantization, options.narrow_to);
-  std::unique_ptr<Model> model = config.blueprint->load(loader, options.limits);
+  check_split(config, options.shard);
+  WeightLoader loader(checkpoint, backend, options.quantization, options.narrow_to, options.shard);
+  const Blueprint& blueprint = *config.blueprint;
+  const auto& load = options.shard.rank() == 0 ? blueprint.load : blueprint.load_follower;
+  std::unique_ptr<Model> model = load(loader, options.limits);
   checkpoint.check_all_taken();
   backend.finish_loading();
   const WeightFormat format = loader.main_format();

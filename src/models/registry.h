@@ -49,7 +49,11 @@ struct LoadOptions {
   std::optional<WeightFormat> quantization;  // At load: int8, mxfp6 or int4.
   std::optional<FloatType> narrow_to;        // For float32 tensors. Others keep their type.
   StepLimits limits;
+  Shard shard;
 };
+
+// Throws Error, with the reason, if the model cannot be split in the way of `shard`.
+void check_split(const ModelConfig& config, const Shard& shard);
 
 struct LoadedModel {
   std::unique_ptr<Model> model;  // Must not outlive its back end.

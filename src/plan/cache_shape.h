@@ -1,6 +1,9 @@
 #pragma once
 
+#include <optional>
 #include <vector>
+
+#include "plan/range.h"
 
 namespace tokenmill {
 
@@ -25,7 +28,10 @@ struct CacheShape {
   // Set for latent attention, which has one key head and stores no values: a key's first
   // `latent_width` channels are its value too.
   int latent_width = 0;
+  // Set for a pipeline stage. All layers decide the groups, but pages have room for only these.
+  std::optional<Range> held_layers;
 
+  bool holds(int layer) const { return !held_layers || held_layers->contains(layer); }
   int window(int layer) const { return windows.empty() ? 0 : windows[layer]; }
   int value_width() const { return latent_width > 0 ? latent_width : head_width; }
 };

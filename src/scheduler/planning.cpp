@@ -5,14 +5,15 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/rounding.h"
 #include "scheduler/page_needs.h"
 #include "scheduler/scheduler.h"
 
 namespace tokenmill {
 
-Schedule& Scheduler::schedule(const WorkLimit& limit) {
+Schedule& Scheduler::schedule(const WorkLimit& limit, bool plans_in_flight) {
   plan_step(limit);
-  while (schedule_.sequences.empty() && may_preempt_for_waiting()) {
+  while (schedule_.sequences.empty() && !plans_in_flight && may_preempt_for_waiting()) {
     preempt_last();
     plan_step(limit);
   }
@@ -61,9 +62,10 @@ void Scheduler::clear_rows() {
 // Gives each the pages for its next rows, at the cost of the newest.
 void Scheduler::choose_ready() {
   ready_.clear();
+  int generating_left = divide_up(running(), config_.steps_in_flight);
   for (const auto& [rank, sequence] : running_) {
     if (std::ssize(ready_) == config_.max_sequences) return;
-    if (sequence->rests()) continue;
+    if (sequence->rests() || (sequence->behind() == 1 && generating_left-- <= 0)) continue;
     while (sequence->pages.missing(sequence->computed, sequence->length()) > pool_.available()) {
       const bool is_last = running_.rbegin()->second == sequence;
       preempt_last();
@@ -79,6 +81,7 @@ void Scheduler::preempt_last() {
   Sequence& sequence = *node.mapped();
   sequence.pages.clear();
   sequence.computed = 0;
+  sequence.draft.clear();
   if (!sequence.rests()) waiting_.insert(std::move(node));
   ++counters_.preemptions;
 }

@@ -69,6 +69,7 @@ Scheduler::Sequence& Scheduler::insert(Sequence&& sequence) {
 
 void Scheduler::append(SequenceId id, TokenId token) {
   Sequence& sequence = sequences_.at(id);
+  sequence.next_logit = sequence.length();
   sequence.tokens.push_back(token);
   if (!running_.contains(sequence.rank)) waiting_.emplace(sequence.rank, &sequence);
   if (sequence.draft.empty() || sequence.draft.front() != token) return discard_draft(sequence);
@@ -104,7 +105,7 @@ void Scheduler::publish(Sequence& sequence, int end) {
   sequence.pages.publish({sequence.tokens, *sequence.contexts}, sequence.computed, end);
 }
 
-// The pages return to the pool before the next schedule(), so they cost nobody a place.
+// The pages return to the pool once the plan has run, so only in a pipeline can they cost a place.
 int Scheduler::reserve_draft(SequenceId id, int wanted) {
   Sequence& sequence = sequences_.at(id);
   // The known rows count as written: others may share a page that they fill, and need it filled.

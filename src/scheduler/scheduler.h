@@ -23,6 +23,9 @@ namespace tokenmill {
 // until append() gives it a token, which may be rounds later. One that is about to catch up may be
 // given a draft before the plan runs. It then takes append() for as long as the tokens are the
 // guessed ones, and once more; or else discard_draft().
+//
+// Plans run in the order of their rounds, and a page is written and read only by plans. So a round
+// may be completed while its plan is still on its way through a pipeline.
 class Scheduler {
  public:
   explicit Scheduler(SchedulerConfig config);
@@ -37,7 +40,8 @@ class Scheduler {
   void remove(SequenceId id);
 
   // Empty only if all sequences rest, or wait for older ones that do. Lasts until the next call.
-  Schedule& schedule(const WorkLimit& limit = {});
+  // With `plans_in_flight`, some rest only until those return, and so need not make room.
+  Schedule& schedule(const WorkLimit& limit = {}, bool plans_in_flight = false);
   void complete();
 
   // Sets aside rows and pages that the scheduled step leaves over. Returns for how many tokens.

@@ -20,6 +20,7 @@ struct SchedulerConfig {
   std::vector<int> windows = {0};
   bool chunks_prompts = true;                          // Otherwise each must fit in a step.
   int max_adapters = std::numeric_limits<int>::max();  // In one step.
+  int steps_in_flight = 1;  // As many as a pipeline has stages. They share the work evenly.
 };
 
 }  // namespace tokenmill

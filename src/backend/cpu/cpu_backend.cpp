@@ -8,6 +8,7 @@
 #include "backend/cpu/host_handles.h"
 #include "backend/cpu/instruction_sets.h"
 #include "backend/cpu/linear.h"
+#include "backend/cpu/rank_exchange.h"
 
 namespace tokenmill {
 namespace cpu {
@@ -47,6 +48,7 @@ class CpuBackend final : public Backend {
         poisons_(options.poison_unused_memory),
         measures_only_(options.measure_only),
         workspace_(pool, *isa_.kernels, options.allow_bf16_inputs),
+        exchange_(workspace_, options.collectives),
         attention_(make_attention_ops(pool, *isa_.kernels, poisons_)),
         weights_(pool, labelled_for(isa_, options.weight_cache)) {}
 
@@ -59,12 +61,14 @@ class CpuBackend final : public Backend {
     return {.weights = used_.weights,
             .scratch = used_.scratch + workspace_.scratch_bytes() + low_rank_.scratch_bytes() +
                        linear_.scratch_bytes() + mixer_.scratch_bytes() +
-                       attention_->scratch_bytes()};
+                       exchange_.scratch_bytes() + attention_->scratch_bytes()};
   }
 
   std::unique_ptr<Matrix> load_matrix(const MatrixSource& source) override {
     auto matrix = std::make_unique<PackedMatrix>();
     matrix->update_format = update_format(source);
+    matrix->shares = source.shares;
+    matrix->is_for_first_rank = source.is_for_first_rank;
     for (const Section& section : sections_of(source)) {
       const MatrixLayout layout(section.source, *isa_.kernels);
       used_.weights += layout.bytes();
@@ -98,9 +102,14 @@ class CpuBackend final : public Backend {
     mixer_.reserve(mixture, max_rows);
   }
 
+  void reserve_look_up(const Matrix& table, int max_rows) override {
+    if (packed(table).shares) exchange_.reserve(max_rows, packed(table).inputs());
+  }
+
   void finish_loading() override { weights_.save(); }
 
   AttentionOps& attention() const override { return *attention_; }
+  RankOps* ranks() override { return &exchange_; }
 
   void begin_step(const StepPlan& plan, KvCache& cache) override {
     attention_->begin_step(plan, cache);
@@ -116,9 +125,10 @@ class CpuBackend final : public Backend {
   void look_up(const Matrix& table, std::span<const int32_t> ids, const Write& write,
                Activations& out) override {
     const PackedMatrix& rows = packed(table);
-    check(std::ranges::all_of(ids, [&](int32_t id) { return id >= 0 && id < rows.outputs(); }),
+    check(std::ranges::all_of(ids, [&](int32_t id) { return id >= 0 && id < rows.all_outputs(); }),
           "ids within the table");
     const OutputRows to = output_rows(out, std::ssize(ids), rows.inputs(), write);
+    if (rows.shares) return exchange_.look_up(rows, ids, to);
     const uint64_t first_key = workspace_.new_keys(rows.outputs());
     pool_.parallel_for(std::ssize(ids), [&](int row, int thread) {
       ThreadScratch& own = workspace_.threads()[thread];
@@ -133,7 +143,13 @@ class CpuBackend final : public Backend {
     const PackedMatrix& weights = packed(matrix);
     const InputRows from = input_rows(in, norm);
     check(from.width == weights.inputs() && &in != &out, "separate inputs as wide as the matrix");
-    linear_.run(weights, from, output_rows(out, from.count, weights.outputs(), write));
+    const OutputRows to = output_rows(out, from.count, weights.all_outputs(), write);
+    linear_.run(weights, from, own_columns(to, weights.shares));
+    if (!weights.shares) return;
+    const Block all = block_of(to, from.count, weights.all_outputs());
+    Collectives& others = exchange_.collectives();
+    weights.is_for_first_rank ? others.collect_columns(all, weights.shares.by_rank)
+                              : others.share_columns(all, weights.shares.by_rank);
   }
 
   void linear_per_head(const Activations& in, std::span<const std::unique_ptr<Matrix>> matrices,
@@ -209,10 +225,11 @@ class CpuBackend final : public Backend {
   bool poisons_;
   bool measures_only_;
   Workspace workspace_;
+  RankExchange exchange_;
   LowRank low_rank_{workspace_};
   Linear linear_{workspace_, low_rank_};
   ProductBatch batch_{workspace_};
-  ExpertMixer mixer_{workspace_, linear_, batch_};
+  ExpertMixer mixer_{workspace_, linear_, batch_, exchange_};
   std::unique_ptr<AttentionOps> attention_;
   WeightStore weights_;
   MemoryUse used_;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backend/backend.h"
+#include "backend/collectives.h"
 #include "backend/weights/weight_store.h"
 #include "base/thread_pool.h"
 
@@ -21,6 +22,7 @@ struct CpuBackendOptions {
   std::optional<WeightCacheOptions> weight_cache;
   // Matrices count towards memory_use(), but are neither read nor packed, so nothing can run.
   bool measure_only = false;
+  Collectives* collectives = nullptr;  // To run a split model. It must outlive the back end.
 };
 
 // The kernel sets that this CPU can run, fastest first.

@@ -58,11 +58,16 @@ struct PackedMatrix final : Matrix {
     return sections.back().place().first_output + sections.back().layout().outputs;
   }
 
+  // With those of the other ranks.
+  int all_outputs() const { return shares ? shares.total() : outputs(); }
+
   // Decodes the weights of one output, as an embedding lookup does.
   void read_row(int output, float* to) const;
 
   std::vector<PackedSection> sections;
   WeightFormat update_format = WeightFormat::f32;
+  Shares shares;  // These two are the source's.
+  bool is_for_first_rank = false;
 };
 
 inline const PackedMatrix& packed(const Matrix& handle) {

@@ -59,6 +59,7 @@ PageLayout::PageLayout(const CacheSpec& spec)
     size_t offset = 0;
     for (const int layer : groups[group].layers) {
       layers[layer] = {lay_out_block(spec, layer), group, offset};
+      if (!spec.shape.holds(layer)) continue;
       offset += layers[layer].block.bytes * spec.shape.kv_heads * blocks_per_head;
     }
     bytes = std::max(bytes, offset);
@@ -109,7 +110,9 @@ void PagedCache::copy(const PageCopy& pages) {
 void PagedCache::poison_unwritten(const StepPlan& plan) {
   for (int sequence = 0; sequence < std::ssize(plan.sequences); ++sequence) {
     const int first = divide_up(plan.sequences[sequence].first_position, kBlockPositions);
-    for (const PageLayout::Layer& layer : layout_.layers) {
+    for (int number = 0; number < spec_.shape.layers; ++number) {
+      if (!spec_.shape.holds(number)) continue;
+      const PageLayout::Layer& layer = layout_.layers[number];
       const std::span<const PageId> pages = table(plan, sequence, layer.group);
       for (int index = first; index < std::ssize(pages) * layout_.blocks_per_head; ++index) {
         for (int head = 0; head < spec_.shape.kv_heads; ++head) {

@@ -129,6 +129,7 @@ int run(std::span<const std::string> arguments) {
   } catch (const std::exception& error) {
     leave(report_failure(error.what(), kFailureStatus));
   }
+  if (shutdown.status() == 0) model.dismiss_ranks();
   leave(shutdown.status());
 }
 

@@ -4,10 +4,9 @@
 
 namespace tokenmill {
 
-void Speculator::add_drafts(Scheduler& scheduler, const Schedule& schedule,
-                            const ChoiceFinder& choice_of) {
-  pass_time_.reset();
-  if (!may_draft(scheduler, schedule)) return;
+Speculator::PassTime Speculator::add_drafts(Scheduler& scheduler, const Schedule& schedule,
+                                            const ChoiceFinder& choice_of) {
+  if (!may_draft(scheduler, schedule)) return std::nullopt;
 
   drafts_.resize(schedule.sequences.size());
   for (size_t i = 0; i < drafts_.size(); ++i) {
@@ -22,17 +21,18 @@ void Speculator::add_drafts(Scheduler& scheduler, const Schedule& schedule,
     draft.length = scheduler.reserve_draft(draft.id, draft.length);
     draft.pages = scheduler.pages(draft.id).of_group(0);
   }
-  pass_time_ = drafter_->write(drafts_);
+  const Drafter::Duration pass_time = drafter_->write(drafts_);
   for (const Draft& draft : drafts_) scheduler.set_draft(draft.id, draft.tokens);
   scheduler.plan_drafts();
+  return pass_time;
 }
 
-void Speculator::record(const Schedule& schedule, Drafter::Duration time) {
-  if (!pass_time_) return policy_.skip();
+void Speculator::record(const Schedule& schedule, PassTime pass_time, Drafter::Duration time) {
+  if (!pass_time) return policy_.skip();
   policy_.record({.sequences = static_cast<int>(schedule.sequences.size()),
                   .rows = static_cast<int>(schedule.plan.tokens.size()),
                   .time = time,
-                  .pass_time = *pass_time_});
+                  .pass_time = *pass_time});
 }
 
 // A step that reads a prompt has no arithmetic to spare, and better uses for it than guesses.

@@ -24,10 +24,14 @@ class Speculator {
 
   Drafter& drafter() { return *drafter_; }
 
+  // Set for a step that could have drafts: see Drafter::write.
+  using PassTime = std::optional<Drafter::Duration>;
+
   // `schedule` is the scheduler's current one, which this changes.
-  void add_drafts(Scheduler& scheduler, const Schedule& schedule, const ChoiceFinder& choice_of);
+  PassTime add_drafts(Scheduler& scheduler, const Schedule& schedule,
+                      const ChoiceFinder& choice_of);
   // Takes the time in which the step then ran.
-  void record(const Schedule& schedule, Drafter::Duration time);
+  void record(const Schedule& schedule, PassTime pass_time, Drafter::Duration time);
 
  private:
   bool may_draft(const Scheduler& scheduler, const Schedule& schedule) const;
@@ -37,7 +41,6 @@ class Speculator {
   std::unique_ptr<Drafter> drafter_;
   LengthPolicy policy_;
   std::vector<Draft> drafts_;
-  std::optional<Drafter::Duration> pass_time_;  // Set if the current step could have drafts.
 };
 
 }  // namespace tokenmill

@@ -17,8 +17,9 @@ using Updates = std::vector<RequestUpdate>;
 // One request inside the engine. It starts as one sequence, the prompt, and may fork it into
 // branches. Subclasses say what becomes of the model's rows; this class keeps what all report.
 //
-// A step calls note_scheduled, expect_row and read_row for the sequences that it runs, then
-// list_held and settle. The last two are repeated in later steps while a choice is held.
+// A step calls prepare_row for the sequences that it runs. When its results are due, it calls
+// note_scheduled, expect_row and read_row, then list_held and settle. The last two are repeated in
+// later steps while a choice is held. In a pipeline, other steps come between.
 class Job {
  public:
   Job(RequestId id, Request request, EngineClock::time_point queued, Sequences& sequences);
@@ -35,9 +36,10 @@ class Job {
 
   // Returns true once: for the step that finishes the prompt.
   bool note_scheduled(int cached_tokens, int end_position, EngineClock::time_point now);
-  // The branch catches up in this step.
-  virtual void expect_row(int /*branch*/, std::span<const TokenId> /*draft*/,
-                          MaskWorkers& /*workers*/) {}
+  // These two are for a branch that catches up in the step.
+  virtual void prepare_row(int /*branch*/, std::span<const TokenId> /*draft*/,
+                           MaskWorkers& /*workers*/) {}
+  virtual void expect_row(int /*branch*/) {}
 
   // Rows are read on any thread, at once, except for those that must follow their
   // sequence's row before.

@@ -18,12 +18,15 @@ const Choice* SamplingJob::drafted_choice(int branch) const {
   return is_forked_ ? &branches_[branch].choice : nullptr;
 }
 
-void SamplingJob::expect_row(int branch, std::span<const TokenId> draft, MaskWorkers& workers) {
-  const int end = is_forked_ ? branch + 1 : request().choices;
-  for (int i = branch; i < end; ++i) {
-    if (!is_open(i)) continue;
-    branches_[i].is_unsettled = true;
-    branches_[i].choice.ask_for_masks(draft, workers);
+void SamplingJob::prepare_row(int branch, std::span<const TokenId> draft, MaskWorkers& workers) {
+  for (int i = branch; i < (is_forked_ ? branch + 1 : request().choices); ++i) {
+    if (is_open(i)) branches_[i].choice.ask_for_masks(draft, workers);
+  }
+}
+
+void SamplingJob::expect_row(int branch) {
+  for (int i = branch; i < (is_forked_ ? branch + 1 : request().choices); ++i) {
+    if (is_open(i)) branches_[i].is_unsettled = true;
   }
 }
 

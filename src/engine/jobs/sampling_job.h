@@ -15,7 +15,8 @@ class SamplingJob final : public Job {
               int vocab_size);
 
   const Choice* drafted_choice(int branch) const override;
-  void expect_row(int branch, std::span<const TokenId> draft, MaskWorkers& workers) override;
+  void prepare_row(int branch, std::span<const TokenId> draft, MaskWorkers& workers) override;
+  void expect_row(int branch) override;
   void list_held(std::vector<Choice*>& held) override;
   void abort_choice(int choice, Updates& updates) override;
 

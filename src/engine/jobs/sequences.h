@@ -24,6 +24,8 @@ class Sequences {
   Sequences(Scheduler& scheduler, Drafter* drafter) : scheduler_(scheduler), drafter_(drafter) {}
 
   const Owner& owner(SequenceId id) const { return owners_.at(id); }
+  // With no job, if the sequence has been removed since its step was planned.
+  Owner owner_if_any(SequenceId id) const { return owners_.contains(id) ? owner(id) : Owner(); }
 
   // The job's prompt, as branch 0.
   SequenceId start(Job& job, int branches, bool scores_prompt);
