@@ -107,7 +107,9 @@ def list_nodes(ray: Any) -> list[Node]:
     own = ray.get_runtime_context().get_node_id()
     alive = [node for node in ray.nodes() if node["Alive"]]
     alive.sort(key=lambda node: (node["NodeID"] != own, node["NodeManagerAddress"]))
-    return [Node(node["NodeManagerAddress"], int(node["Resources"].get("GPU", 0))) for node in alive]
+    return [
+        Node(node["NodeManagerAddress"], int(node["Resources"].get("GPU", 0))) for node in alive
+    ]
 
 
 def run_host(program: str, arguments: list[str], environment: dict[str, str]) -> str:

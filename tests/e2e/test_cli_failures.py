@@ -31,7 +31,7 @@ def serve(model, *arguments, env=None):
         ("--gpu-memory-utilization 90", "--gpu-memory-utilization must be at most 1"),
         ("--dtype", "--dtype needs a value"),
         ("--config absent.yaml", "absent.yaml"),
-        ("--tensor-parallel-size 4", "--tensor-parallel-size 4"),
+        ("--data-parallel-size 4", "--data-parallel-size 4"),
         ("--quantization int3", "--quantization int3 is not supported"),
         ("--enable-auto-tool-choice", "--tool-call-parser"),
         ("--load-format tensorizer", "--load-format"),

@@ -102,7 +102,8 @@ def test_a_seed_repeats_a_script():
         ({"gpu_memory_utilization": float("nan")}, ValueError, "^gpu_memory_utilization"),
         ({"dtype": "int3"}, ValueError, "^dtype.*bfloat16"),
         ({"hf_overrides": lambda config: config}, TypeError, "^hf_overrides"),
-        ({"tensor_parallel_size": 2}, ValueError, "^tensor_parallel_size 2.*not supported"),
+        ({"data_parallel_size": 2}, ValueError, "^data_parallel_size 2.*not supported"),
+        ({"tensor_parallel_size": 5}, ValueError, "^tensor_parallel_size 5.*attention heads"),
         ({"enable_sleep_mode": True}, ValueError, "^enable_sleep_mode.*not supported"),
     ],
 )

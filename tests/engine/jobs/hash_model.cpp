@@ -65,14 +65,14 @@ void HashModel::submit(const StepPlan& plan) {
   std::this_thread::sleep_for(delay_);
   for (const PageCopy& copy : plan.page_copies) pages_[copy.to] = pages_.at(copy.from);
   for (const SequenceSpan& span : plan.sequences) cache_rows(plan, span);
-  outputs_.clear();
+  std::vector<float>& step = outputs_.emplace_back();
   auto span = plan.sequences.begin();
   for (const int row : plan.logit_rows) {
     while (row >= span->first_row + span->row_count) ++span;
     const std::vector<float> outputs =
         outputs_at(span->first_position + row - span->first_row, config_.windows,
                    [&](int group, int position) { return slot(plan, *span, group, position); });
-    outputs_.insert(outputs_.end(), outputs.begin(), outputs.end());
+    step.insert(step.end(), outputs.begin(), outputs.end());
   }
 }
 
@@ -95,9 +95,11 @@ void HashModel::cache_rows(const StepPlan& plan, const SequenceSpan& span) {
 
 void HashModel::collect(const LogitsReader& read) {
   constexpr size_t kSlice = size_t{3} * kVocabulary;
-  for (size_t first = 0; first < outputs_.size(); first += kSlice) {
+  std::vector<float> step = std::move(outputs_.at(0));
+  outputs_.pop_front();
+  for (size_t first = 0; first < step.size(); first += kSlice) {
     read(static_cast<int>(first / kVocabulary),
-         std::span(outputs_).subspan(first, std::min(kSlice, outputs_.size() - first)));
+         std::span(step).subspan(first, std::min(kSlice, step.size() - first)));
   }
 }
 
@@ -128,6 +130,7 @@ EngineConfig any_config(std::mt19937& random, const std::vector<Request>& reques
   scheduler.max_step_rows = scheduler.max_sequences + up_to(30);
   scheduler.prefix_caching = up_to(3) > 1;
   scheduler.max_adapters = up_to(2);
+  scheduler.steps_in_flight = std::max(1, up_to(4) - 1);
   config.max_model_len = 0;
   int64_t pages = 0;
   for (const Request& request : requests) {

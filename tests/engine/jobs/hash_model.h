@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <deque>
 #include <map>
 #include <memory>
 #include <random>
@@ -31,6 +32,8 @@ class HashModel final : public Worker {
                     int /*max_rank*/) override {}
   void unload_adapter(AdapterId /*id*/) override {}
 
+  size_t uncollected_steps() const { return outputs_.size(); }
+
  private:
   uint64_t& slot(const StepPlan& plan, const SequenceSpan& span, int group, int position);
   void cache_rows(const StepPlan& plan, const SequenceSpan& span);
@@ -38,7 +41,7 @@ class HashModel final : public Worker {
   SchedulerConfig config_;
   std::chrono::microseconds delay_;  // Of each step.
   std::map<PageId, std::vector<uint64_t>> pages_;
-  std::vector<float> outputs_;
+  std::deque<std::vector<float>> outputs_;  // Of each step that has not been collected.
 };
 
 // Mostly with the smallest cache in which each of the requests fits by itself.

@@ -1,0 +1,1 @@
+tokenmill_test(parallel SOURCES *.cpp LIBRARIES tokenmill_parallel)
