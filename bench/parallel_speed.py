@@ -96,7 +96,8 @@ def main() -> None:
         shares = [split / whole for split, whole in zip(speeds[layout], speeds[WHOLE], strict=True)]
         print(
             f"| {layout} | {workload.clients} | {statistics.median(speeds[layout]):.1f} "
-            f"| {statistics.median(shares):.0%} | {min(shares):.0%} to {max(shares):.0%} | {memory:.0%} |"
+            f"| {statistics.median(shares):.0%} | {min(shares):.0%} to {max(shares):.0%} "
+            f"| {memory:.0%} |"
         )
 
 

@@ -10,9 +10,9 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from parallel.ray_launcher import Node, spread
 
 from harness import BIN_DIR, TINY_LLAMA, environment, free_port, run_tokenmill, wait_until
-from parallel.ray_launcher import Node, spread
 from ranks import (
     answers_at_once,
     descendants,
@@ -58,7 +58,7 @@ def ray_node(hosts, host, settings, *flags):
 
 @pytest.fixture(scope="module")
 def cluster():
-    """As the ModelArts guide starts one. The head has room for one rank, and the other for three."""
+    """The head node has room for one rank, and the other for three."""
     with two_hosts() as hosts, tempfile.TemporaryDirectory(prefix="tm") as folder:
         settings, port = ray_settings(folder), free_port()
         head = ("--head", f"--port={port}", "--num-gpus=1", "--include-dashboard=false")

@@ -28,7 +28,7 @@ def test_a_killed_rank_is_an_error_and_ends_the_others():
     split = LLM(TINY_LLAMA, tensor_parallel_size=4)
     ranks = set(descendants(os.getpid())) - before
     os.kill(min(ranks), 9)
-    with pytest.raises(RuntimeError, match="engine (has )?failed"):
+    with pytest.raises(RuntimeError, match=r"engine (has )?failed"):
         split.generate("Owls", SAMPLING)
     wait_until_gone(ranks)
 
@@ -39,7 +39,8 @@ def test_one_script_runs_on_each_host_and_only_host_0_gets_past_llm(llm):
         from tokenmill import LLM, SamplingParams
 
         llm = LLM({str(TINY_LLAMA)!r}, pipeline_parallel_size=2, distributed_rank=int(sys.argv[1]),
-                  distributed_init_method="tcp://127.0.0.1:{free_port()}", distributed_join_timeout=60)
+                  distributed_init_method="tcp://127.0.0.1:{free_port()}",
+                  distributed_join_timeout=60)
         print(list(llm.generate("Owls", SamplingParams(seed=1))[0].outputs[0].token_ids))
     """
     settings = {

@@ -9,11 +9,11 @@ from harness import ROOT, TINY_LLAMA
 QUALCOMM = {"max_num_seqs": 8, "max_model_len": 2048, "async_scheduling": False}
 TRITON = {"device": "qaic", "device_group": [0, 1, 2, 3, 4], "max_seq_len_to_capture": 128}
 MODELARTS = {
-    "tensor_parallel_size": 1,
+    "tensor_parallel_size": 2,
     "block_size": 128,
     "max_num_seqs": 256,
     "max_model_len": 8192,
-    "distributed_executor_backend": "ray",
+    "distributed_executor_backend": "mp",  # The manual has "ray", which has tests of its own.
     "additional_config": {
         "ascend_turbo_graph_config": {"enabled": True},
         "ascend_scheduler_config": {"enable": True, "chunked_prefill_enabled": False},
@@ -53,8 +53,9 @@ def check_batch(installed, model, keywords, sampling, prompts=PROMPTS):
         (TRITON | {"quantization": "mxfp6", "kv_cache_dtype": "mxint8"}, {}),
         (MODELARTS, {}),
         ({"max_model_len": 4096, "dtype": "bfloat16"}, {"max_tokens": 512}),
+        ({"pipeline_parallel_size": 2, "tensor_parallel_size": 4}, {}),
     ],
-    ids=["qualcomm-aot", "qualcomm-eager", "qualcomm-triton", "modelarts", "ascend"],
+    ids=["qualcomm-aot", "qualcomm-eager", "qualcomm-triton", "modelarts", "ascend", "ascend-4x2"],
 )
 def test_an_offline_batch(installed, copy_model, keywords, sampling):
     model = copy_model(max_position_embeddings=8192)
