@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/rounding.h"
+#include "base/shared_folders.h"
 
 namespace tokenmill {
 namespace {
@@ -35,6 +36,8 @@ class PendingFile {
     descriptor_ = mkostemps(partial_.data(), kPartialSuffix.size(), O_CLOEXEC);
     require(descriptor_ >= 0);
     flock(descriptor_, LOCK_EX);  // Tells it from one whose writer was killed.
+    fchmod(descriptor_, 0644);
+    share_like_folder(descriptor_, path.parent_path());
     buffer_.reserve(kWriteBytes);
   }
   PendingFile(const PendingFile&) = delete;
@@ -57,8 +60,7 @@ class PendingFile {
 
   void commit() {
     flush();
-    require(fchmod(descriptor_, 0644) == 0 && fsync(descriptor_) == 0 &&
-            rename(partial_.c_str(), path_.c_str()) == 0);
+    require(fsync(descriptor_) == 0 && rename(partial_.c_str(), path_.c_str()) == 0);
   }
 
  private:

@@ -1,6 +1,7 @@
 #include "backend/weights/weight_store.h"
 
 #include <sys/resource.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,6 +12,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/rounding.h"
+#include "base/shared_folders.h"
 
 namespace tokenmill {
 namespace {
@@ -45,8 +47,10 @@ void WeightStore::open_cache() {
   }
   file_->prefer_huge_pages();
   for (const CacheIndex::Entry& entry : index->entries) cached_.emplace(entry.name, entry);
-  std::error_code read_only;
-  fs::last_write_time(path, fs::file_time_type::clock::now(), read_only);
+  // Marks it as used. Only its owner may name a time, but any writer may ask for the present.
+  std::error_code not_ours;
+  fs::last_write_time(path, fs::file_time_type::clock::now(), not_ours);
+  if (not_ours) utimes(path.c_str(), nullptr);
 }
 
 const std::byte* WeightStore::find_or_pack(const std::string& name, size_t bytes,
@@ -109,8 +113,7 @@ void WeightStore::write_cache(const std::stop_token& stop) const {
     throw Error("their {} MiB are more than the --weight-cache-bytes limit of {} MiB",
                 divide_up(bytes, 1 << 20), cache_->max_bytes >> 20);
   }
-  std::error_code error;
-  fs::create_directories(folder, error);
+  std::error_code error = create_shared_folders(folder);
   if (error) throw Error("cannot create {}: {}", folder.string(), error.message());
   const fs::path path = cache_path(folder, cache_->label);
   fs::remove(path, error);

@@ -12,6 +12,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/shared_folders.h"
 #include "checkpoint/hub/hub_client.h"
 
 namespace tokenmill::hub {
@@ -26,9 +27,8 @@ std::string folder_name(std::string_view repository) {
 }
 
 void make_folder(const fs::path& path) {
-  std::error_code error;
-  fs::create_directories(path, error);
-  if (error) throw_write_failure(path, error.value());
+  if (const std::error_code error = create_shared_folders(path))
+    throw_write_failure(path, error.value());
 }
 
 fs::path temporary_beside(const fs::path& path) {
@@ -38,8 +38,7 @@ fs::path temporary_beside(const fs::path& path) {
 // Readers see the old text or the new, never a part.
 void try_to_replace(const fs::path& path, std::string_view text) {
   const fs::path temporary = temporary_beside(path);
-  std::error_code ignored;
-  fs::create_directories(path.parent_path(), ignored);
+  std::error_code ignored = create_shared_folders(path.parent_path());
   if (std::ofstream(temporary) << text << std::flush) fs::rename(temporary, path, ignored);
   fs::remove(temporary, ignored);
 }
@@ -63,6 +62,7 @@ BlobLock::BlobLock(const fs::path& path) {
     descriptor_ = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0664);
     if (descriptor_ < 0) throw_write_failure(path, errno);
     fchmod(descriptor_, 0664);  // Whatever the umask, so that a group can share the cache.
+    share_like_folder(descriptor_, path.parent_path());
 
     // On a file system without locks, the checksum is what catches a clash.
     if (flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {

@@ -13,6 +13,7 @@
 
 #include "base/log.h"
 #include "base/progress.h"
+#include "base/shared_folders.h"
 #include "checkpoint/hub/cache.h"
 
 namespace tokenmill::hub {
@@ -26,6 +27,7 @@ class PartialFile {
       : path_(std::move(path)),
         descriptor_(open(path_.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666)) {
     if (descriptor_ < 0) fail();
+    share_like_folder(descriptor_, path_.parent_path());  // Another user may resume it.
     size_ = lseek(descriptor_, 0, SEEK_END);
   }
   PartialFile(const PartialFile&) = delete;
