@@ -27,6 +27,13 @@ fs::path weights_path(const fs::path& folder, const SavedFormat* format) {
   return folder;
 }
 
+// What states the shapes of the weights at `path`.
+const char* describer_of(const fs::path& path) {
+  if (gguf::is_gguf(path)) return "the file's metadata";
+  const auto is_named = [&](const char* name) { return path.filename() == name; };
+  return std::ranges::any_of(kAdapterFiles, is_named) ? "adapter_config.json" : "config.json";
+}
+
 // Tools leave tables, heads and routers in floats, and their settings need not say so.
 bool is_usually_quantized(std::string_view module) {
   return module.find_first_of("0123456789") != std::string_view::npos &&
@@ -165,8 +172,9 @@ void Checkpoint::discard_prefix(std::string_view prefix) {
 void Checkpoint::check_all_taken() const {
   if (tensors_.empty()) return;
   const size_t others = tensors_.size() - 1;
-  throw Error("{}: the model that config.json describes has no use for tensor {}{}", path_.string(),
-              tensors_.begin()->first, others > 0 ? fmt::format(" and {} more", others) : "");
+  throw Error("{}: the model that {} describes has no use for tensor {}{}", path_.string(),
+              describer_of(path_), tensors_.begin()->first,
+              others > 0 ? fmt::format(" and {} more", others) : "");
 }
 
 const StoredTensor& Checkpoint::find(const std::string& name) const {
@@ -185,8 +193,8 @@ StoredTensor Checkpoint::extract(const std::string& name, const std::vector<uint
                         : "quantized weights if config.json has a quantization_config");
   }
   if (tensor.shape != shape) {
-    throw Error("{} has shape [{}], but config.json implies [{}]", tensor.where(),
-                fmt::join(tensor.shape, ", "), fmt::join(shape, ", "));
+    throw Error("{} has shape [{}], but {} implies [{}]", tensor.where(),
+                fmt::join(tensor.shape, ", "), describer_of(path_), fmt::join(shape, ", "));
   }
   return tensor;
 }

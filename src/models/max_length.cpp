@@ -37,7 +37,7 @@ int choose_max_length(const ModelConfig& config, std::optional<int> requested,
   }
   if (length > config.max_length && !allow_untrained) {
     throw Error(
-        "--max-model-len {} is more than the {} tokens that the model's config.json allows; lower "
+        "--max-model-len {} is more than the {} tokens that the model's settings allow; lower "
         "it, or set VLLM_ALLOW_LONG_MAX_MODEL_LEN=1 and expect poor output past that length",
         length, config.max_length);
   }

@@ -141,6 +141,19 @@ def test_options_that_contradict_the_file(flags, message):
     assert message in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"qwen2.feed_forward_length": 4096}, "but the file's metadata implies [4096"),
+        ({"qwen2.block_count": 1}, "the model that the file's metadata describes has no use"),
+    ],
+)
+def test_tensors_that_contradict_the_metadata(tmp_path, changes, message):
+    result = run_tokenmill("compile", rewrite(fixture("qwen2"), tmp_path / "a.gguf", changes))
+    assert result.returncode == 1
+    assert message in result.stderr
+
+
 def test_a_bad_scale_stops_the_load_and_a_bad_type_shows_in_inspect(tmp_path):
     path = shutil.copy(EVERY_TYPE, tmp_path)
     tensor = next(each for each in gguf.GGUFReader(path, "r+").tensors if "ffn_up" in each.name)
