@@ -94,6 +94,7 @@ TEST_F(TransportTest, RefusesWhatIsNotHttpOrTooLarge) {
 
 TEST_F(TransportTest, UnfinishedBodiesShareOneLimit) {
   settings.max_body_bytes = settings.max_arriving_bytes = 10;
+  settings.small_body_bytes = 5;
   serve(echo);
   const std::string part =
       "POST / HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 9\r\n\r\n123456";
@@ -101,6 +102,10 @@ TEST_F(TransportTest, UnfinishedBodiesShareOneLimit) {
     RawClient first(listener.port(), part);
     ASSERT_THAT(first.read("\r\n\r\n"), StartsWith("HTTP/1.1 100"));
     EXPECT_THAT(answer_to(part), StartsWith("HTTP/1.1 503"));
+    RawClient small(listener.port(), part.substr(0, part.size() - 1));
+    ASSERT_THAT(small.read("\r\n\r\n"), StartsWith("HTTP/1.1 100"));
+    small.write("6789");
+    EXPECT_THAT(small.read("789"), EndsWith("|123456789"));
     first.write("789");
     EXPECT_THAT(first.read("789"), EndsWith("|123456789"));
   }

@@ -223,7 +223,8 @@ void Connection::parse() {
 void Connection::await_body() {
   count_arriving(parser_->body_bytes());
   const TransportSettings& settings = group_.settings;
-  if (group_.arriving_bytes > std::max(settings.max_arriving_bytes, settings.max_body_bytes)) {
+  if (arriving_bytes_ > settings.small_body_bytes &&
+      group_.arriving_bytes > std::max(settings.max_arriving_bytes, settings.max_body_bytes)) {
     Response refusal = error_response(503, "Too many large requests are arriving at once.");
     refusal.headers.emplace_back("Retry-After", "1");
     return reject(std::move(refusal));
@@ -416,8 +417,10 @@ void Connection::on_deadline() {
   if (!in_flight_.empty()) return close();  // the client has stopped reading
   switch (state_) {
     case State::head:
+      return reject(error_response(408, "The headers did not arrive in time (--header-timeout)."));
     case State::body:
-      return reject(error_response(408, "The request did not arrive in time."));
+      return reject(error_response(
+          408, "The body did not arrive in time (--transfer-timeout, --min-body-rate)."));
     case State::handling:
       return;  // an answer may take as long as it needs
     case State::streaming:

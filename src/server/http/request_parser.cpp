@@ -39,7 +39,8 @@ RequestParser::Progress RequestParser::feed(std::string& input) {
   if (error == wire::error::body_limit) {
     failure_ = error_response(
         413,
-        fmt::format("The request body is larger than the limit of {} bytes.", max_body_bytes_));
+        fmt::format("The request body is larger than the limit of {} bytes (--max-body-bytes).",
+                    max_body_bytes_));
   } else if (incomplete || error == wire::error::header_limit) {
     failure_ = error_response(
         431, fmt::format("The headers are larger than the limit of {} bytes.", max_header_bytes_));

@@ -19,6 +19,7 @@ struct TransportSettings {
   size_t max_header_bytes = size_t{64} << 10;
   size_t max_body_bytes = size_t{32} << 20;
   size_t max_arriving_bytes = size_t{512} << 20;       // of all unfinished bodies together
+  size_t small_body_bytes = size_t{64} << 10;          // never refused for the others' sake
   Duration keep_alive = std::chrono::seconds(5);       // idle between requests
   Duration header_timeout = std::chrono::seconds(30);  // with any TLS handshake before it
   Duration stall_timeout = std::chrono::seconds(60);   // a body or an answer that makes no progress
