@@ -1,6 +1,7 @@
 //! Tokenizers, chat templates, grammars and images for the C++ engine.
 //! `include/bridge/bridge.h` is the interface.
 
+mod deep_stack;
 mod ffi;
 mod gguf;
 mod grammar;

@@ -122,7 +122,11 @@ void check_generation(const std::string& arguments) {
   validate(sampling, /*vocab_size=*/1, kAllLogprobs);
   check_choices(request);
   check_width(request);
-  check_setting_sizes(request);
+  // And only a model knows its limits.
+  check_setting_sizes(request, {.max_stop_strings = INT32_MAX,
+                                .max_bad_words = INT32_MAX,
+                                .max_phrase_bytes = INT32_MAX,
+                                .max_copied_bytes = INT64_MAX});
 }
 
 GenerationRequest read_generation(ServedModel& model, const std::string& arguments) {

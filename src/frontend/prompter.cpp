@@ -91,10 +91,12 @@ Prompter::Prompter(const FrontendOptions& options, const std::filesystem::path& 
       reasoning_format_(choose_reasoning_format(options.reasoning_parser)),
       folder_(tokenizer_folder),
       tokenizer_(tokenizer_folder),
-      chat_template_(ChatTemplate::load(tokenizer_folder, options.chat_template)),
+      chat_template_(
+          ChatTemplate::load(tokenizer_folder, options.chat_template, options.max_template_steps)),
       default_variables_(std::make_shared<Json>(parse_json(options.default_chat_template_kwargs))),
       content_format_(options.chat_template_content_format),
-      trust_request_template_(options.trust_request_chat_template) {
+      trust_request_template_(options.trust_request_chat_template),
+      max_template_steps_(options.max_template_steps) {
   if (!default_variables_->is_object()) {
     throw Error("--default-chat-template-kwargs must be a JSON object");
   }
@@ -126,7 +128,9 @@ RenderedChat Prompter::render(const Chat& chat) const {
 
 ChatTemplate Prompter::choose_template(const Chat& chat) const {
   if (chat.chat_template) {
-    if (trust_request_template_) return ChatTemplate::from_text(folder_, *chat.chat_template);
+    if (trust_request_template_) {
+      return ChatTemplate::from_text(folder_, *chat.chat_template, max_template_steps_);
+    }
     throw InvalidRequest("chat_template",
                          "A request may bring its own 'chat_template' only if the server runs with "
                          "--trust-request-chat-template.");

@@ -62,6 +62,7 @@ class Prompter {
   std::shared_ptr<const Json> default_variables_;
   FrontendOptions::ContentFormat content_format_;
   bool trust_request_template_;
+  int64_t max_template_steps_;
 };
 
 }  // namespace tokenmill

@@ -58,19 +58,34 @@ std::vector<std::vector<TokenId>> spell(const Tokenizer& tokenizer,
   return spellings;
 }
 
+GrammarLimits grammar_limits(const FrontendOptions& options) {
+  return {.schema_bytes = options.max_schema_bytes,
+          .grammar_bytes = options.max_grammar_bytes,
+          .regex_bytes = options.max_regex_bytes,
+          .cpu_seconds = options.max_grammar_compile_time.count()};
+}
+
+Grammar compile_aside(const GrammarCompiler& compiler, const GrammarSpec& spec) try {
+  const WorkerPool::Aside aside;
+  return compiler.compile(spec);
+} catch (const GrammarCompiler::Busy& error) {
+  throw QueueFull("{}", error.what());
+}
+
 }  // namespace
 
-RequestPlanner::RequestPlanner(const Tokenizer& tokenizer, const GenerationDefaults& defaults,
-                               const EngineLoop& engine)
-    : tokenizer_(tokenizer),
+RequestPlanner::RequestPlanner(const FrontendOptions& options, const Tokenizer& tokenizer,
+                               const GenerationDefaults& defaults, const EngineLoop& engine)
+    : options_(options),
+      tokenizer_(tokenizer),
       defaults_(defaults),
       engine_(engine),
-      grammars_(tokenizer, engine.config().vocab_size, end_tokens()) {}
+      grammars_(tokenizer, engine.config().vocab_size, end_tokens(), grammar_limits(options)) {}
 
 std::vector<Request> RequestPlanner::plan(GenerationRequest& request, AdapterId adapter) const {
   check_shape(request);
   check_choices(request);
-  check_setting_sizes(request);
+  check_setting_sizes(request, options_);
   Request common{.sampling = plan_sampling(request),
                  .priority = request.priority,
                  .cache_salt = request.cache_salt,
@@ -83,11 +98,10 @@ std::vector<Request> RequestPlanner::plan(GenerationRequest& request, AdapterId 
     fit(request, prompt, planned.emplace_back(common));
     most_tokens += *planned.back().sampling.max_tokens;
   }
-  check_logprob_count(request, most_tokens, engine_.config().vocab_size);
+  check_logprob_count(request, most_tokens, engine_.config().vocab_size, options_);
 
   if (request.constraint) {
-    const WorkerPool::Aside aside;
-    const Grammar grammar = grammars_.compile(*request.constraint);
+    const Grammar grammar = compile_aside(grammars_, *request.constraint);
     std::ranges::copy(grammar->special_tokens(),
                       std::back_inserter(request.text.kept_special_tokens));
     const auto constraint = constrain_to(*grammar);

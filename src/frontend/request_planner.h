@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "engine/engine_loop.h"
+#include "engine/options/options.h"
 #include "frontend/generation_defaults.h"
 #include "frontend/generation_request.h"
 #include "text/grammar.h"
@@ -14,12 +15,12 @@ namespace tokenmill {
 class RequestPlanner {
  public:
   // The arguments must outlive this.
-  RequestPlanner(const Tokenizer& tokenizer, const GenerationDefaults& defaults,
-                 const EngineLoop& engine);
+  RequestPlanner(const FrontendOptions& options, const Tokenizer& tokenizer,
+                 const GenerationDefaults& defaults, const EngineLoop& engine);
 
   // One for each prompt. Compiles the request's grammar, so it may take a while.
   // Adds the special tokens that the grammar names to those that the text keeps.
-  // Throws InvalidRequest.
+  // Throws InvalidRequest, or QueueFull if no grammar can be compiled for now.
   std::vector<Request> plan(GenerationRequest& request, AdapterId adapter) const;
 
  private:
@@ -27,6 +28,7 @@ class RequestPlanner {
   SamplingParams plan_sampling(const GenerationRequest& request) const;
   void fit(const GenerationRequest& request, const Prompt& prompt, Request& planned) const;
 
+  const FrontendOptions& options_;
   const Tokenizer& tokenizer_;
   const GenerationDefaults& defaults_;
   const EngineLoop& engine_;

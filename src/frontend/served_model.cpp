@@ -77,12 +77,13 @@ ServedModel::ServedModel(const Options& options, Prompter prompter, GenerationDe
     : options_(with_a_name(options.frontend, options.source.model)),
       source_(options.source.model),
       stream_buffer_bytes_(options.server.stream_buffer_bytes),
-      max_sequences_(options.engine.max_num_queued_reqs),
+      max_sequences_(std::min(options.engine.max_num_queued_reqs,
+                              options_.max_request_sequences.value_or(INT32_MAX))),
       max_loras_(most_adapters(options.engine)),
       prompter_(std::move(prompter)),
       defaults_(std::move(defaults)),
       engine_(engine),
-      planner_(prompter_.tokenizer(), defaults_, engine),
+      planner_(options_, prompter_.tokenizer(), defaults_, engine),
       adapters_(options, engine),
       metrics_(names().front(), engine.config()),
       admission_(kMaxUnreadBytes),
@@ -124,12 +125,14 @@ void ServedModel::prepare(size_t bytes, std::function<void()> task) {
 }
 
 void ServedModel::check_text_size(size_t bytes, const std::string& field) const {
-  const size_t limit = std::max(kLeastTextLimit, kTextBytesPerToken * config().max_model_len);
+  const size_t limit = options_.max_prompt_bytes.value_or(
+      std::max(kLeastTextLimit, kTextBytesPerToken * config().max_model_len));
   if (bytes <= limit) return;
   throw InvalidRequest(
       field,
       "This model's maximum context length is {} tokens. However, your request has {} bytes of "
-      "text, and at most {} are tokenized. Please reduce the length of the {}.",
+      "text, and at most {} are tokenized (--max-prompt-bytes). Please reduce the length of the "
+      "{}.",
       config().max_model_len, bytes, limit, field);
 }
 
@@ -141,9 +144,10 @@ std::vector<TokenId> ServedModel::encode(std::string_view text, bool add_special
 
 void ServedModel::check_sequence_count(int64_t sequences, const std::string& field) const {
   if (sequences <= max_sequences_) return;
-  throw InvalidRequest(
-      field, "The request asks for {} sequences, and the limit is {} (--max-num-queued-reqs).",
-      sequences, max_sequences_);
+  const bool is_own_limit = options_.max_request_sequences == max_sequences_;
+  throw InvalidRequest(field, "The request asks for {} sequences, and the limit is {} ({}).",
+                       sequences, max_sequences_,
+                       is_own_limit ? "--max-request-sequences" : "--max-num-queued-reqs");
 }
 
 void ServedModel::require_generator() const {

@@ -21,10 +21,11 @@ constexpr std::string_view kSpaces = " \t\n\v\f\r";
 
 // A compiled template, or the reason why there is none.
 struct Program {
-  explicit Program(std::string_view source) {
+  Program(std::string_view source, int64_t max_steps) {
     try {
       bridge::Template* compiled = nullptr;
-      bridge::call(bridge::tokenmill_template_new, bridge::borrow(source), &compiled, &traits);
+      bridge::call(bridge::tokenmill_template_new, bridge::borrow(source), max_steps, &compiled,
+                   &traits);
       handle.reset(compiled, bridge::tokenmill_template_free);
     } catch (const Error& error) {
       failure = fmt::format("the chat template does not compile: {}", error.what());
@@ -127,23 +128,26 @@ struct ChatTemplate::State {
 ChatTemplate::ChatTemplate(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 
 std::optional<ChatTemplate> ChatTemplate::load(const std::filesystem::path& folder,
-                                               std::string_view replacement) {
+                                               std::string_view replacement, int64_t max_steps) {
   const std::map<std::string, std::string> templates = read_chat_templates(folder);
   if (!replacement.empty()) {
     const auto named = templates.find(std::string(replacement));
     return from_text(folder,
-                     named != templates.end() ? named->second : read_replacement(replacement));
+                     named != templates.end() ? named->second : read_replacement(replacement),
+                     max_steps);
   }
   if (!templates.contains("default")) return std::nullopt;
 
-  State state{read_tokenizer_config(folder).special_tokens, Program(templates.at("default"))};
-  if (templates.contains("tool_use")) state.with_tools.emplace(templates.at("tool_use"));
+  State state{read_tokenizer_config(folder).special_tokens,
+              Program(templates.at("default"), max_steps)};
+  if (templates.contains("tool_use")) state.with_tools.emplace(templates.at("tool_use"), max_steps);
   if (!state.plain.handle) log::warning("Chat requests will fail: {}", state.plain.failure);
   return ChatTemplate(std::make_shared<State>(std::move(state)));
 }
 
-ChatTemplate ChatTemplate::from_text(const std::filesystem::path& folder, std::string_view source) {
-  State state{read_tokenizer_config(folder).special_tokens, Program(source)};
+ChatTemplate ChatTemplate::from_text(const std::filesystem::path& folder, std::string_view source,
+                                     int64_t max_steps) {
+  State state{read_tokenizer_config(folder).special_tokens, Program(source, max_steps)};
   if (!state.plain.handle) throw InvalidRequest("chat_template", "{}", state.plain.failure);
   return ChatTemplate(std::make_shared<State>(std::move(state)));
 }

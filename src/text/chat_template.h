@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <optional>
@@ -24,16 +25,20 @@ struct ChatInput {
 // Copies are cheap, and any thread may call any method.
 class ChatTemplate {
  public:
+  static constexpr int64_t kUsualSteps = 32'000'000;
+
   // The template of the tokenizer in `folder`, or `replacement` if that is not empty: a file,
   // Jinja text, or the name of one of the model's templates or of a file in templates/. Gives
   // nothing for a model without one. Throws Error if `replacement` is unusable.
   // A model's own template that does not compile fails in `render`, so completions still work.
   static std::optional<ChatTemplate> load(const std::filesystem::path& folder,
-                                          std::string_view replacement = {});
+                                          std::string_view replacement = {},
+                                          int64_t max_steps = kUsualSteps);
 
   // Jinja text, never a path, with the special tokens of the tokenizer in `folder`.
   // For a template that a request brings. Throws InvalidRequest if it does not compile.
-  static ChatTemplate from_text(const std::filesystem::path& folder, std::string_view source);
+  static ChatTemplate from_text(const std::filesystem::path& folder, std::string_view source,
+                                int64_t max_steps = kUsualSteps);
 
   // Throws InvalidRequest if the template refuses the conversation or works too long.
   std::string render(const ChatInput& input) const;

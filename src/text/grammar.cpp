@@ -15,6 +15,7 @@ namespace tokenmill {
 namespace {
 
 constexpr size_t kCachedGrammars = 64;
+constexpr size_t kMostOverdue = 4;
 
 struct KindNames {
   const char* in_bridge;
@@ -32,7 +33,7 @@ KindNames names_of(GrammarSpec::Kind kind) {
 }
 
 // JSON for `Spec` in bridge/src/grammar/spec.rs.
-std::string to_bridge(const GrammarSpec& spec) {
+std::string to_bridge(const GrammarSpec& spec, const GrammarLimits& limits) {
   return dump_json({{"kind", names_of(spec.kind).in_bridge},
                     {"text", spec.text},
                     {"choices", spec.choices},
@@ -40,7 +41,11 @@ std::string to_bridge(const GrammarSpec& spec) {
                     {"disable_any_whitespace", spec.disable_any_whitespace},
                     {"disable_additional_properties", spec.disable_additional_properties},
                     {"prelude_begins", spec.prelude.begins},
-                    {"prelude_ends", spec.prelude.ends}});
+                    {"prelude_ends", spec.prelude.ends},
+                    {"max_schema_bytes", limits.schema_bytes},
+                    {"max_grammar_bytes", limits.grammar_bytes},
+                    {"max_regex_bytes", limits.regex_bytes},
+                    {"max_cpu_seconds", limits.cpu_seconds}});
 }
 
 template <class Function, class... Args>
@@ -140,17 +145,21 @@ class GrammarCompiler::State {
 };
 
 GrammarCompiler::GrammarCompiler(const Tokenizer& tokenizer, int vocabulary_size,
-                                 std::vector<TokenId> end_tokens)
-    : state_(std::make_unique<State>(tokenizer, vocabulary_size, std::move(end_tokens))) {}
+                                 std::vector<TokenId> end_tokens, GrammarLimits limits)
+    : state_(std::make_unique<State>(tokenizer, vocabulary_size, std::move(end_tokens))),
+      limits_(limits) {}
 
 GrammarCompiler::~GrammarCompiler() = default;
 
 Grammar GrammarCompiler::compile(const GrammarSpec& spec) const {
   if (Grammar known = state_->recall(spec)) return known;
+  if (bridge::tokenmill_grammar_overdue() >= kMostOverdue) {
+    throw Busy("Too many constraints are still being compiled past --max-grammar-compile-time.");
+  }
   bridge::Matcher* matcher = nullptr;
   try {
     bridge::call(bridge::tokenmill_grammar_compile, state_->handle(),
-                 bridge::borrow(to_bridge(spec)), &matcher);
+                 bridge::borrow(to_bridge(spec, limits_)), &matcher);
   } catch (const Error& error) {
     throw InvalidRequest(spec.field, "{}{}the {} cannot be enforced: {}", spec.field,
                          spec.field.empty() ? "" : ": ", names_of(spec.kind).in_messages,

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "plan/ids.h"
 #include "text/grammar_spec.h"
 
@@ -54,21 +55,38 @@ class GrammarMatcher {
 // A compiled grammar is a matcher at its start. Each sequence takes a copy.
 using Grammar = std::shared_ptr<const GrammarMatcher>;
 
+struct GrammarLimits {
+  int schema_bytes = 2 << 20;  // Also of a list of choices or a structural tag.
+  int grammar_bytes = 256 << 10;
+  int regex_bytes = 32 << 10;
+  double cpu_seconds = 2;
+};
+
 // Compiles grammars for one model, and keeps the latest. Any thread may call it. Making one costs
 // nothing: the first `compile` indexes the vocabulary.
 class GrammarCompiler {
  public:
+  // A compilation that runs out of time cannot be stopped. It goes on at the lowest priority, and
+  // too many are doing so.
+  class Busy : public Error {
+   public:
+    using Error::Error;
+  };
+
   // `vocabulary_size` is the width of the model's logits. Ids that the tokenizer lacks are never
   // allowed. `tokenizer` must outlive this, but matchers need neither.
-  GrammarCompiler(const Tokenizer& tokenizer, int vocabulary_size, std::vector<TokenId> end_tokens);
+  GrammarCompiler(const Tokenizer& tokenizer, int vocabulary_size, std::vector<TokenId> end_tokens,
+                  GrammarLimits limits = {});
   ~GrammarCompiler();
 
   // Throws InvalidRequest, with the reason, if the spec is broken or cannot be enforced in full.
+  // May throw Busy for one that is not among the latest.
   Grammar compile(const GrammarSpec& spec) const;
 
  private:
   class State;
   std::unique_ptr<State> state_;
+  GrammarLimits limits_;
 };
 
 }  // namespace tokenmill

@@ -232,13 +232,43 @@ def repeat(start, step, times):
         "{% set n = namespace() %}{% set n.x = n %}{{ n | tojson }}",
         "{% include 'tokenizer.json' %}",
         "{{ " + "(" * 100_000 + " }}",
+        repeat("[]", "[n.x]", 99_999),
+        repeat("[]", "{'a': n.x}", 99_999),
+        repeat("[]", "[[[[[[[[n.x]]]]]]]] | reverse", 99_999),
+        "{% set n = namespace() %}{% set n.x = n %}{{ n ~ '' }}",
+        "{% set n = namespace() %}{%- set n.a, n.b = 1, [n] -%}{{ n == n.b[0].b[0] }}",
+        "{{ a" + " + a" * 100_000 + " }}",
+        "{{ a" + " | string" * 6000 + " }}",
+        "{% if a %}" + "{% elif a %}" * 100_000 + "{% endif %}",
     ],
-    ids=range(9),
+    ids=range(17),
 )
 def test_runaway_templates_fail_alone(render, template):
     with pytest.raises(ValueError, match="chat template"):
         render(template)
     assert render("{{ 1 }}") == "1"
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "{% set x = [] %}" + ("{% set x = " + "[" * 50 + "x" + "]" * 50 + " %}") * 1800,
+        "{% if a %}" + "{% elif a %}" * 45_000 + "{% endif %}",
+        "{{ ''" + " | string" * 4900 + " }}",
+        repeat("[1]", "n.x[:]", 2000),
+    ],
+    ids=range(4),
+)
+def test_the_deepest_templates_that_are_allowed_fit_the_stack(render, template):
+    assert render(template + "end") == "end"
+
+
+def test_a_namespace_may_gather_a_long_conversation(compare):
+    template = (
+        "{% set n = namespace(all=[]) %}{% for m in messages %} a {%- set n.all = n.all + [m] -%} b"
+        "{% set n.last %}{{ m.role }}{% endset %}\n{% endfor %}{{ n.all | length }}{{ n.last }}"
+    )
+    compare(template, [say("user", "Why?"), say("assistant", "So.")] * 500)
 
 
 def test_a_long_conversation_is_within_bounds(compare):

@@ -70,7 +70,8 @@ bool tokenmill_tokenizer_piece(const Tokenizer* tokenizer, uint32_t id, bool is_
 
 bool tokenmill_to_lowercase(Text text, Buffer* out);
 
-bool tokenmill_template_new(Text source, Template** compiled, TemplateTraits* traits, Buffer* out);
+bool tokenmill_template_new(Text source, uint64_t max_steps, Template** compiled,
+                            TemplateTraits* traits, Buffer* out);
 void tokenmill_template_free(Template* compiled);
 
 // `scopes` is a JSON array of objects, whose members are the variables. Later ones win.
@@ -84,6 +85,8 @@ void tokenmill_grammar_compiler_free(GrammarCompiler* compiler);
 // `spec` is JSON for `Spec` in src/grammar/spec.rs.
 bool tokenmill_grammar_compile(const GrammarCompiler* compiler, Text spec, Matcher** matcher,
                                Buffer* out);
+// How many compilations of the process have run out of time, and have not ended yet.
+size_t tokenmill_grammar_overdue();
 
 bool tokenmill_matcher_copy(const Matcher* matcher, Matcher** copy, Buffer* out);
 void tokenmill_matcher_free(Matcher* matcher);

@@ -1,5 +1,5 @@
 use super::{guard, slice, Buffer, Text};
-use crate::grammar::{Compiler, Matcher};
+use crate::grammar::{overdue, Compiler, Matcher};
 use crate::tokenizer::Tokenizer;
 
 #[no_mangle]
@@ -30,9 +30,14 @@ unsafe extern "C" fn tokenmill_grammar_compile(
 ) -> bool {
     guard(out, || {
         let spec = serde_json::from_str(spec.as_str()?)?;
-        *matcher = Box::into_raw(Box::new(compiler.compile(&spec)?));
+        *matcher = Box::into_raw(Box::new(compiler.compile(spec)?));
         Ok(Vec::new())
     })
+}
+
+#[no_mangle]
+extern "C" fn tokenmill_grammar_overdue() -> usize {
+    overdue()
 }
 
 #[no_mangle]

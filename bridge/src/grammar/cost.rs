@@ -11,9 +11,6 @@ use serde_json::Value;
 
 use crate::Result;
 
-/// Parsing turns each `\w` into kilobytes.
-const MAX_REGEX_BYTES: usize = 32 << 10;
-
 /// One step through a run of n optional parts, as in `a?a?a?`, builds n²/2 expressions. This admits
 /// a run of about 1000, or many shorter ones.
 const MAX_RUN_WORK: usize = 500_000;
@@ -21,15 +18,16 @@ const MAX_RUN_WORK: usize = 500_000;
 /// What llguidance allows for building a grammar's regexes.
 const MAX_BUILD_FUEL: u64 = 1_000_000;
 
-pub fn check_size(what: &str, bytes: usize, limit: usize) -> Result<()> {
+pub fn check_size(what: &str, bytes: usize, limit: usize, flag: &str) -> Result<()> {
     match bytes <= limit {
         true => Ok(()),
-        false => Err(format!("{what} has {bytes} bytes, and the limit is {limit}").into()),
+        false => Err(format!("{what} has {bytes} bytes, and the limit is {limit} ({flag})").into()),
     }
 }
 
-pub fn check_regex_size(pattern: &str) -> Result<()> {
-    check_size("a regex", pattern.len(), MAX_REGEX_BYTES)
+/// Parsing turns each `\w` into kilobytes.
+pub fn check_regex_size(pattern: &str, limit: usize) -> Result<()> {
+    check_size("a regex", pattern.len(), limit, "--max-regex-bytes")
 }
 
 /// Looks at the built expressions, since a few rules that use each other can spell a vast run.
@@ -83,14 +81,14 @@ fn check_run_work(work: usize) -> Result<()> {
 }
 
 /// llguidance already steps through a schema's patterns as it reads the schema.
-pub fn check_patterns(schema: &Value) -> Result<()> {
+pub fn check_patterns(schema: &Value, max_regex_bytes: usize) -> Result<()> {
     let mut patterns = Vec::new();
     collect_patterns(schema, &mut patterns);
     patterns.sort_unstable();
     patterns.dedup();
     let mut builder = RegexBuilder::new();
     for pattern in patterns {
-        check_regex_size(pattern)?;
+        check_regex_size(pattern, max_regex_bytes)?;
         // A broken one is llguidance's to report, if it is used.
         let _ = builder.mk_regex_for_serach(&regex_to_lark(pattern, "dw"));
         if builder.exprset().cost() > MAX_BUILD_FUEL {

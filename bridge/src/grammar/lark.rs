@@ -10,7 +10,6 @@ pub fn quote(text: &str) -> String {
 }
 
 pub fn regex(pattern: &str) -> Result<String> {
-    cost::check_regex_size(pattern)?;
     if pattern.is_empty() {
         return Ok(quote(""));
     }
@@ -22,7 +21,11 @@ pub fn regex(pattern: &str) -> Result<String> {
 }
 
 /// Passes each `%json` schema of a grammar through `edit`, and checks the size of its regexes.
-pub fn edit_schemas(grammar: &str, edit: impl Fn(Value) -> Result<Value>) -> Result<String> {
+pub fn edit_schemas(
+    grammar: &str,
+    max_regex_bytes: usize,
+    edit: impl Fn(Value) -> Result<Value>,
+) -> Result<String> {
     let mut edited = String::new();
     let mut rest = grammar;
     while !rest.is_empty() {
@@ -34,7 +37,7 @@ pub fn edit_schemas(grammar: &str, edit: impl Fn(Value) -> Result<Value>) -> Res
         } else {
             let (piece, after) = rest.split_at(piece_length(rest));
             if piece.starts_with('/') && !piece.starts_with("//") {
-                cost::check_regex_size(piece)?;
+                cost::check_regex_size(piece, max_regex_bytes)?;
             }
             edited += piece;
             rest = after;

@@ -1,6 +1,7 @@
 //! Structured output. Each kind of constraint is written as Lark, which llguidance follows.
 
 mod cost;
+mod deadline;
 mod ebnf;
 mod lark;
 mod matcher;
@@ -8,7 +9,6 @@ mod schema;
 mod spec;
 
 use std::sync::Arc;
-use std::{panic, thread};
 
 use llguidance::api::{GrammarInit, TopLevelGrammar};
 use llguidance::toktrie::{ApproximateTokEnv, TokEnv, TokRxInfo, TokTrie};
@@ -16,17 +16,15 @@ use llguidance::ParserFactory;
 
 use crate::tokenizer::{TokenKind, Tokenizer};
 use crate::Result;
+pub use deadline::overdue;
 use lark::SpecialTokens;
 pub use matcher::Matcher;
 use spec::Spec;
 
-/// llguidance recurses along chains of rules and references, and a stack overflow would end the
-/// process. This holds the longest chain that fits a spec. Only the part in use takes memory.
-const COMPILER_STACK: usize = 512 << 20;
-
+#[derive(Clone)]
 pub struct Compiler {
-    factory: ParserFactory,
-    special_tokens: SpecialTokens,
+    factory: Arc<ParserFactory>,
+    special_tokens: Arc<SpecialTokens>,
 }
 
 impl Compiler {
@@ -61,14 +59,14 @@ impl Compiler {
         limits.verbose_errors = false;
         limits.step_max_items = 2_000_000; // Recursive EBNF is parsed by the character.
         limits.max_items_in_row = 20_000; // Each optional property takes four.
-        Ok(Self { factory, special_tokens })
+        Ok(Self { factory: factory.into(), special_tokens: special_tokens.into() })
     }
 
-    pub fn compile(&self, spec: &Spec) -> Result<Matcher> {
-        let work = || self.start(spec.to_grammar(&self.special_tokens)?);
-        thread::scope(|scope| {
-            let compiler = thread::Builder::new().stack_size(COMPILER_STACK);
-            compiler.spawn_scoped(scope, work)?.join().unwrap_or_else(|e| panic::resume_unwind(e))
+    pub fn compile(&self, spec: Spec) -> Result<Matcher> {
+        spec.check_size()?;
+        let own = self.clone();
+        deadline::run(spec.max_cpu_seconds, spec.stack_bytes(), move || {
+            own.start(spec.to_grammar(&own.special_tokens)?)
         })
     }
 

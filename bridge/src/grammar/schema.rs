@@ -2,7 +2,6 @@
 
 use serde_json::{json, Map, Value};
 
-use super::cost;
 use crate::Result;
 
 type Keywords = Map<String, Value>;
@@ -26,7 +25,6 @@ pub fn prepare(schema: Value, whitespace: Option<&str>, always_close: bool) -> R
         Value::Object(_) => schema,
         _ => return Err("a schema must be an object".into()),
     };
-    cost::check_patterns(&schema)?;
     let mut merges_objects = false;
     visit(&mut schema, &mut |keywords| {
         drop_empty_rules(keywords);

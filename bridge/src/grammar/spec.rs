@@ -7,13 +7,15 @@ use serde_json::{json, Value};
 
 use super::lark::{self, MarkerRules, SpecialTokens};
 use super::{cost, ebnf, reason, schema};
-use crate::Result;
+use crate::{deep_stack, Result};
 
 /// Enough for indented JSON, but a model cannot get lost in it.
 const BOUNDED_WHITESPACE: &str = r" |\n[ \t]{0,20}";
 const JSON_WHITESPACE: &str = r"[\x20\t\n\r]";
-const MAX_SCHEMA_BYTES: usize = 2 << 20;
-const MAX_GRAMMAR_BYTES: usize = 256 << 10;
+
+/// llguidance recurses along chains of rules and references. These hold the longest that fits a text.
+const STACK_PER_GRAMMAR_BYTE: usize = 2048;
+const STACK_PER_SCHEMA_BYTE: usize = 256;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -37,6 +39,10 @@ pub struct Spec {
     disable_additional_properties: bool,
     prelude_begins: Vec<String>,
     prelude_ends: Vec<String>,
+    max_schema_bytes: usize,
+    max_grammar_bytes: usize,
+    max_regex_bytes: usize,
+    pub max_cpu_seconds: f64,
 }
 
 #[derive(Deserialize)]
@@ -56,16 +62,29 @@ struct Structure {
 type Prepare<'a> = &'a dyn Fn(Value) -> Result<Value>;
 
 impl Spec {
-    pub fn to_grammar(&self, special_tokens: &SpecialTokens) -> Result<TopLevelGrammar> {
-        let limit = match self.kind {
-            Kind::Grammar => MAX_GRAMMAR_BYTES,
-            _ => MAX_SCHEMA_BYTES,
+    pub fn check_size(&self) -> Result<()> {
+        let (limit, flag) = match self.kind {
+            Kind::Regex => return cost::check_regex_size(&self.text, self.max_regex_bytes),
+            Kind::Grammar => (self.max_grammar_bytes, "--max-grammar-bytes"),
+            _ => (self.max_schema_bytes, "--max-schema-bytes"),
         };
         let choice_bytes: usize = self.choices.iter().map(|choice| choice.len() + 1).sum();
-        cost::check_size("it", self.text.len() + choice_bytes, limit)?;
+        cost::check_size("it", self.text.len() + choice_bytes, limit, flag)
+    }
+
+    pub fn stack_bytes(&self) -> usize {
+        let per_byte = match self.kind {
+            Kind::Grammar | Kind::Regex => STACK_PER_GRAMMAR_BYTE,
+            _ => STACK_PER_SCHEMA_BYTE,
+        };
+        deep_stack::USUAL_BYTES.max(per_byte * self.text.len())
+    }
+
+    pub fn to_grammar(&self, special_tokens: &SpecialTokens) -> Result<TopLevelGrammar> {
         let whitespace =
             self.whitespace().map_err(|error| format!("whitespace_pattern: {error}"))?;
         let prepare = |schema| {
+            cost::check_patterns(&schema, self.max_regex_bytes)?;
             schema::prepare(schema, whitespace.as_deref(), self.disable_additional_properties)
         };
 
@@ -100,7 +119,7 @@ impl Spec {
             Kind::Regex => format!("start: {}", lark::regex(&self.text)?),
             Kind::Choice => self.choice()?,
             Kind::Grammar if ebnf::is_ebnf(&self.text) => ebnf::to_lark(&self.text)?,
-            Kind::Grammar => lark::edit_schemas(&self.text, prepare)?,
+            Kind::Grammar => lark::edit_schemas(&self.text, self.max_regex_bytes, prepare)?,
             Kind::StructuralTag => self.structural_tag(special_tokens, prepare)?,
         }))
     }
@@ -117,7 +136,7 @@ impl Spec {
             "" => return Ok(Some(BOUNDED_WHITESPACE.into())),
             pattern => pattern,
         };
-        cost::check_regex_size(pattern)?;
+        cost::check_regex_size(pattern, self.max_regex_bytes)?;
         // Whoever writes \s here does not mean form feeds or Unicode's spaces, which JSON forbids.
         let pattern = pattern.replace(r"\s", JSON_WHITESPACE);
         let mut builder = RegexBuilder::new();

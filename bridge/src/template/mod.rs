@@ -1,6 +1,7 @@
 //! Chat templates: MiniJinja, set up to behave as Jinja does inside Transformers.
 
 mod json;
+mod nesting;
 mod python;
 mod source;
 
@@ -10,25 +11,30 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::value::{merge_maps, Value};
 use minijinja::{AutoEscape, Environment, Error, ErrorKind};
 
-use crate::Result;
+use crate::{deep_stack, Result};
 pub use source::TemplateTraits;
 
 const NAME: &str = "chat template";
 
-// One unit of fuel buys an instruction or 64 bytes of data. Longer conversations get more.
-const BASE_FUEL: u64 = 2_000_000;
-const FUEL_PER_INPUT_BYTE: u64 = 16;
-const MAX_FUEL: u64 = 32_000_000;
+// One unit of fuel buys an instruction or 64 bytes of data. An empty conversation gets this part of
+// the most, and one of so many bytes gets all.
+const LEAST_FUEL_SHARE: f64 = 1.0 / 16.0;
+const BYTES_FOR_ALL_FUEL: f64 = 2e6;
 
 pub struct Template {
     environment: Environment<'static>,
+    max_fuel: u64,
     pub traits: TemplateTraits,
 }
 
 impl Template {
-    pub fn new(text: &str) -> Result<Self> {
+    pub fn new(text: &str, max_fuel: u64) -> Result<Self> {
+        deep_stack::run(|| Self::compile(text, max_fuel))
+    }
+
+    fn compile(text: &str, max_fuel: u64) -> Result<Self> {
         let syntax = SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?;
-        let (text, traits) = source::prepare(text, &syntax);
+        let (text, traits) = source::prepare(text, &syntax)?;
 
         let mut environment = Environment::new();
         environment.set_syntax(syntax);
@@ -37,24 +43,29 @@ impl Template {
         environment.add_filter("tojson", json::tojson);
         environment.add_function("raise_exception", raise_exception);
         environment.add_function("strftime_now", strftime_now);
+        environment.add_function(nesting::CHECK, nesting::check);
         python::install(&mut environment);
         environment.add_template_owned(NAME, text).map_err(describe)?;
-        Ok(Self { environment, traits })
+        Ok(Self { environment, max_fuel, traits })
     }
 
     pub fn render(&self, scopes: &str) -> Result<String> {
-        let fuel = MAX_FUEL.min(BASE_FUEL + FUEL_PER_INPUT_BYTE * scopes.len() as u64);
+        let share = LEAST_FUEL_SHARE + scopes.len() as f64 / BYTES_FOR_ALL_FUEL;
+        let fuel = (self.max_fuel as f64 * share.min(1.0)) as u64;
         let variables = merge_maps(serde_json::from_str::<Vec<Value>>(scopes)?);
         // A copy shares the compiled template.
         let mut environment = self.environment.clone();
         environment.set_fuel(Some(fuel));
-        Ok(environment.get_template(NAME)?.render(variables).map_err(describe)?)
+        deep_stack::run(|| {
+            Ok(environment.get_template(NAME)?.render(variables).map_err(describe)?)
+        })
     }
 }
 
 fn describe(error: Error) -> String {
     if error.kind() == ErrorKind::OutOfFuel {
-        return "it needs more work or memory than a template may use".into();
+        return "it needs more work or memory than a template may use (--max-template-steps)"
+            .into();
     }
     let reason = match (error.kind(), error.detail()) {
         (ErrorKind::InvalidOperation, Some(detail)) => detail.into(),

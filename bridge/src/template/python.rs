@@ -6,8 +6,7 @@ use minijinja_contrib::pycompat;
 use unicode_categories::UnicodeCategories;
 
 use super::failure;
-
-const MAX_DEPTH: usize = 200;
+use super::nesting::MAX_DEPTH;
 
 pub fn install(environment: &mut Environment) {
     environment.set_formatter(|out, state, value| match value.as_str() {

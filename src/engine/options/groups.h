@@ -21,6 +21,7 @@ Rows generation();
 Rows tools();
 Rows adapters();
 Rows images();
+Rows limits();
 
 // In http_rows.cpp.
 Rows http();

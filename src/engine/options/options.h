@@ -198,6 +198,20 @@ struct FrontendOptions {
   Seconds image_fetch_timeout{5};
   int64_t max_image_bytes = int64_t{20} << 20;
   int64_t max_image_pixels = 50'000'000;
+
+  // Limits on one request.
+  std::optional<int> max_request_sequences;  // Unset for as many as the queue holds.
+  std::optional<int64_t> max_prompt_bytes;   // Unset to follow the context.
+  int max_stop_strings = 256;
+  int max_bad_words = 4096;
+  int max_phrase_bytes = 1024;
+  int64_t max_copied_bytes = int64_t{32} << 20;
+  int64_t max_reply_logprobs = 4'000'000;
+  int max_schema_bytes = 2 << 20;
+  int max_grammar_bytes = 256 << 10;
+  int max_regex_bytes = 32 << 10;
+  Seconds max_grammar_compile_time{2};  // Of CPU time.
+  int64_t max_template_steps = 32'000'000;
 };
 
 struct ServerOptions {

@@ -140,6 +140,39 @@ Rows images() {
   };
 }
 
+Rows limits() {
+  return {
+      works("--max-request-sequences", integer(1), field(&FrontendOptions::max_request_sequences),
+            "The most sequences of one request, which are its prompts times n; by default as many "
+            "as --max-num-queued-reqs.", none),
+      works("--max-prompt-bytes", size(1, kNoLimit), field(&FrontendOptions::max_prompt_bytes),
+            "The longest text that is tokenized; by default 2 MiB, or 16 bytes for each token of "
+            "context if that is more.", none),
+      works("--max-stop-strings", integer(), field(&FrontendOptions::max_stop_strings),
+            "The most strings in stop.", none),
+      works("--max-bad-words", integer(), field(&FrontendOptions::max_bad_words),
+            "The most strings in bad_words.", none),
+      works("--max-phrase-bytes", size(1), field(&FrontendOptions::max_phrase_bytes),
+            "The longest stop string or bad word.", none),
+      works("--max-copied-bytes", size(1, kNoLimit), field(&FrontendOptions::max_copied_bytes),
+            "The size of a field such as stop or logit_bias, times the request's sequences.", none),
+      works("--max-reply-logprobs", size(1, kNoLimit), field(&FrontendOptions::max_reply_logprobs),
+            "The most logprobs that a request of several sequences could return.", none),
+      works("--max-schema-bytes", size(1), field(&FrontendOptions::max_schema_bytes),
+            "The largest JSON schema, list of choices or structural tag.", none),
+      works("--max-grammar-bytes", size(1), field(&FrontendOptions::max_grammar_bytes),
+            "The largest EBNF or Lark grammar.", none),
+      works("--max-regex-bytes", size(1), field(&FrontendOptions::max_regex_bytes),
+            "The largest regex, also within a schema or a grammar.", none),
+      works("--max-grammar-compile-time", seconds(0.001),
+            field(&FrontendOptions::max_grammar_compile_time),
+            "Seconds of CPU time that compiling any of those may take.", none),
+      works("--max-template-steps", size(1000), field(&FrontendOptions::max_template_steps),
+            "The most steps that the chat template may take. A short chat gets a sixteenth of them.",
+            none),
+  };
+}
+
 // clang-format on
 
 }  // namespace tokenmill::options::rows

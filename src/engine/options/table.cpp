@@ -43,6 +43,7 @@ const Table& table() {
       {"Tools, reasoning and structured output", tools()},
       {"LoRA", adapters()},
       {"Images", images()},
+      {"Limits on a request", limits()},
       {"HTTP server", http()},
       {"TLS", tls()},
       {"HTTP time-outs and shutdown", timeouts()},

@@ -55,7 +55,7 @@ class ChatReply final : public Reply {
     role_ = opens_turn ? call.model.options().response_role : last_role;
     if (body["echo"].value_or(false) && last_role == role_) {
       echo_ = text_of_message(last);
-      check_copies(echo_.size(), body["n"].value_or(1), "echo");
+      check_copies(echo_.size(), body["n"].value_or(1), "echo", call.model.options());
     }
   }
 

@@ -92,7 +92,8 @@ void check_shape(const Call& call) {
   }
   call.model.check_sequence_count(static_cast<int64_t>(chats.size()), "messages");
   for (const auto& [name, value] : body.json().items()) {
-    if (name != "messages") check_copies(dump_json(value).size(), std::ssize(chats.json()), name);
+    if (name == "messages") continue;
+    check_copies(dump_json(value).size(), std::ssize(chats.json()), name, call.model.options());
   }
 }
 
