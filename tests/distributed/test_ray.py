@@ -61,6 +61,8 @@ def cluster():
     """The head node has room for one rank, and the other for three."""
     with two_hosts() as hosts, tempfile.TemporaryDirectory(prefix="tm") as folder:
         settings, port = ray_settings(folder), free_port()
+        make_token = [RAY, "get-auth-token", "--generate"]
+        subprocess.run(make_token, env=environment(settings), check=True, capture_output=True)
         head = ("--head", f"--port={port}", "--num-gpus=1", "--include-dashboard=false")
         with (
             ray_node(hosts, 0, settings, *head),

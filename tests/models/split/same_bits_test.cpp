@@ -4,6 +4,7 @@
 
 #include "backend/cpu/cpu_backend.h"
 #include "base/json.h"
+#include "checkpoint/checkpoint.h"
 #include "checkpoint/error_of.h"
 #include "models/fixture.h"
 #include "parallel/thread_ranks.h"
@@ -56,7 +57,9 @@ std::vector<float> run_rank(const Trial& trial, const ModelConfig& config, Colle
     model->forward(plan, *cache);
     if (shard.stage > 0) continue;
     model->take_back(plan);
-    const std::span<float> step = model->logits(0, static_cast<int>(plan.logit_rows.size()));
+    const int count = static_cast<int>(plan.logit_rows.size());
+    const std::span<float> step =
+        config.task == ModelTask::generate ? model->logits(0, count) : model->states(0, count);
     logits.insert(logits.end(), step.begin(), step.end());
   }
   return logits;
