@@ -6,6 +6,9 @@ set(share ${CMAKE_INSTALL_DATADIR})
 set(completion src/cli/completion)
 
 install(TARGETS tokenmill)
+install(TARGETS tokenmill_grpc LIBRARY DESTINATION ${TOKENMILL_MODULE_DIR})
+install(FILES python/compat/tokenmill_vllm/openai_frontend/main.py
+        DESTINATION ${share}/tokenmill/openai_frontend)
 install(FILES ${templates} DESTINATION ${share}/tokenmill/templates)
 install(FILES deploy/systemd/config.yaml deploy/systemd/tokenmill.service
         DESTINATION ${share}/tokenmill/systemd)
@@ -20,6 +23,8 @@ install(DIRECTORY docs TYPE DOC)
 
 if(TOKENMILL_BUILD_PYTHON)
   install(TARGETS tokenmill DESTINATION tokenmill/bin COMPONENT python EXCLUDE_FROM_ALL)
+  install(TARGETS tokenmill_grpc LIBRARY DESTINATION tokenmill/${TOKENMILL_MODULE_DIR}
+          COMPONENT python EXCLUDE_FROM_ALL)
   install(FILES ${templates} DESTINATION tokenmill/templates COMPONENT python EXCLUDE_FROM_ALL)
   # The package in the build folder finds the program where an installed one does.
   file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/python/tokenmill/bin)

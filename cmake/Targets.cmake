@@ -1,3 +1,6 @@
+# Where the program finds the libraries that it loads on demand, from the folder above its own.
+set(TOKENMILL_MODULE_DIR lib/tokenmill)
+
 # tokenmill_library(NAME SOURCES PATTERN... PUBLIC ... PRIVATE ...) defines tokenmill_NAME.
 function(tokenmill_library name)
   cmake_parse_arguments(ARG "" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})

@@ -20,12 +20,16 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* \
     && install --directory --mode 1777 /var/cache/tokenmill
 COPY --from=build /opt/tokenmill /opt/tokenmill
-RUN mkdir -p /app/data \
-    && cp -r /opt/tokenmill/lib/python3*/site-packages/tokenmill/templates /app/data/template
+# Where the guides to vLLM and to Triton look for these.
+RUN mkdir -p /app/data /opt/tritonserver/bin /opt/tritonserver/python/openai \
+    && cd /opt/tokenmill/lib/python3*/site-packages \
+    && cp -r tokenmill/templates /app/data/template \
+    && cp -r tokenmill_vllm/openai_frontend /opt/tritonserver/python/openai \
+    && ln -s /opt/tokenmill/bin/tritonserver /opt/tritonserver/bin
 COPY --chmod=755 deploy/entrypoint.sh /usr/local/bin/tokenmill-entrypoint
 ENV PATH=/opt/tokenmill/bin:$PATH XDG_CACHE_HOME=/var/cache/tokenmill
 WORKDIR /app
 USER 1001
-EXPOSE 8000
+EXPOSE 8000 8001 8002 9000
 ENTRYPOINT ["tokenmill-entrypoint"]
 CMD ["--help"]

@@ -7,6 +7,7 @@ serving_packages=(
   cmake
   g++
   ninja-build
+  libabsl-dev
   'libboost1.81-dev | libboost-dev (>= 1.81)'
   libcurl4-openssl-dev
   libedit-dev
@@ -22,7 +23,7 @@ serving_packages=(
   nlohmann-json3-dev
   prometheus-cpp-dev
   protobuf-compiler
-  protobuf-compiler-grpc
+  zlib1g-dev
 )
 
 checking_packages=(

@@ -19,6 +19,7 @@
 #include "cli/inspect.h"
 #include "cli/rank.h"
 #include "cli/serve.h"
+#include "cli/triton/triton.h"
 #include "cli/weight_cache.h"
 #include "engine/options/suggestion.h"
 #include "frontend/loading.h"
@@ -36,6 +37,7 @@ struct Command {
 
 constexpr std::array kCommands = {
     Command{"serve", "Serve a model through the OpenAI API", serve},
+    Command{"triton", "Serve a model repository, as Triton's vLLM backend does", triton::run},
     Command{"chat", "Chat with a running server", chat},
     Command{"complete", "Have a running server continue texts", complete},
     Command{"run-batch", "Answer a file of requests, without a server", batch::run},

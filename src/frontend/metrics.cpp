@@ -7,6 +7,7 @@
 #include <prometheus/registry.h>
 #include <prometheus/text_serializer.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <map>
@@ -17,6 +18,7 @@ namespace {
 using prometheus::Counter;
 using prometheus::Histogram;
 using prometheus::Labels;
+using FamilyList = std::vector<prometheus::MetricFamily>;
 using Buckets = Histogram::BucketBoundaries;
 
 Buckets first_token_buckets() {
@@ -81,9 +83,7 @@ class ModelRegistry {
     return family(prometheus::BuildHistogram(), name, help).Add({}, buckets);
   }
 
-  std::string render() const {
-    return respell_bounds(prometheus::TextSerializer().Serialize(registry_.Collect()));
-  }
+  FamilyList collect() const { return registry_.Collect(); }
 
   const Labels& labels() const { return labels_; }
 
@@ -115,7 +115,7 @@ void add_speculation(ModelRegistry& registry, const EngineStatistics& engine) {
 }
 
 // The engine keeps its own totals, so they are copied into a fresh registry for each scrape.
-std::string render_engine(const Labels& labels, const EngineStatistics& engine) {
+FamilyList collect_engine(const Labels& labels, const EngineStatistics& engine) {
   ModelRegistry registry(labels);
   const auto count = [&](const std::string& name, const char* help, uint64_t total) {
     registry.counter(name, help).Increment(static_cast<double>(total));
@@ -140,10 +140,52 @@ std::string render_engine(const Labels& labels, const EngineStatistics& engine) 
       .ObserveMultiple({engine.steps_by_tokens.begin(), engine.steps_by_tokens.end()},
                        static_cast<double>(engine.step_tokens));
   if (!engine.accepted_draft_tokens.empty()) add_speculation(registry, engine);
-  return registry.render();
+  return registry.collect();
+}
+
+// The gauge by which routers learn which adapters are in use. Its value is the time.
+FamilyList collect_adapters(const AdapterUse& use) {
+  ModelRegistry registry({{"max_lora", std::to_string(use.max_loras)},
+                          {"running_lora_adapters", fmt::to_string(fmt::join(use.running, ","))},
+                          {"waiting_lora_adapters", fmt::to_string(fmt::join(use.waiting, ","))}});
+  registry.gauge("lora_requests_info", "The adapters in use, in its labels.").SetToCurrentTime();
+  return registry.collect();
 }
 
 }  // namespace
+
+struct MetricsPage::Families {
+  void add(FamilyList more, const MetricLabels& labels) {
+    for (prometheus::MetricFamily& family : more) {
+      auto same = std::ranges::find(all, family.name, &prometheus::MetricFamily::name);
+      if (same == all.end()) same = all.insert(same, {family.name, family.help, family.type, {}});
+      for (prometheus::ClientMetric& metric : family.metric) {
+        for (const auto& [name, value] : labels) metric.label.push_back({name, value});
+        same->metric.push_back(std::move(metric));
+      }
+    }
+  }
+
+  FamilyList all;
+};
+
+MetricsPage::MetricsPage() : families_(std::make_unique<Families>()) {}
+
+MetricsPage::~MetricsPage() = default;
+
+void MetricsPage::add_counter(const char* name, const char* help, const MetricLabels& labels,
+                              double value) {
+  families_->add({{name, help, prometheus::MetricType::Counter, {{.counter = {value}}}}}, labels);
+}
+
+void MetricsPage::add_gauge(const char* name, const char* help, const MetricLabels& labels,
+                            double value) {
+  families_->add({{name, help, prometheus::MetricType::Gauge, {{.gauge = {value}}}}}, labels);
+}
+
+std::string MetricsPage::text() const {
+  return respell_bounds(prometheus::TextSerializer().Serialize(families_->all));
+}
 
 struct Metrics::Instruments {
   ModelRegistry registry;
@@ -239,18 +281,18 @@ void Metrics::record_request(int choices, int64_t longest_choice) {
 
 void Metrics::record_full_queue() { instruments_->full_queue.Increment(); }
 
-std::string Metrics::render(const EngineStatistics& statistics) const {
-  return render_engine(instruments_->registry.labels(), statistics) +
-         instruments_->registry.render();
+Metrics::Seconds Metrics::seconds_spent() const {
+  return {instruments_->queue_time.Collect().histogram.sample_sum,
+          instruments_->inference_time.Collect().histogram.sample_sum};
 }
 
-std::string render_adapter_metrics(int max_loras, const std::vector<std::string>& running,
-                                   const std::vector<std::string>& waiting) {
-  ModelRegistry registry({{"max_lora", std::to_string(max_loras)},
-                          {"running_lora_adapters", fmt::to_string(fmt::join(running, ","))},
-                          {"waiting_lora_adapters", fmt::to_string(fmt::join(waiting, ","))}});
-  registry.gauge("lora_requests_info", "The adapters in use, in its labels.").SetToCurrentTime();
-  return registry.render();
+void Metrics::add_to(MetricsPage& page, const MetricLabels& labels,
+                     const EngineStatistics& statistics,
+                     const std::optional<AdapterUse>& adapters) const {
+  const ModelRegistry& registry = instruments_->registry;
+  page.families_->add(collect_engine(registry.labels(), statistics), labels);
+  page.families_->add(registry.collect(), labels);
+  if (adapters) page.families_->add(collect_adapters(*adapters), labels);
 }
 
 }  // namespace tokenmill

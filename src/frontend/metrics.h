@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,6 +11,32 @@
 #include "frontend/generation_request.h"
 
 namespace tokenmill {
+
+using MetricLabels = std::map<std::string, std::string>;
+
+// The answer to one scrape, in which the metrics of one name stand together, whatever their model.
+class MetricsPage {
+ public:
+  MetricsPage();
+  ~MetricsPage();
+
+  void add_counter(const char* name, const char* help, const MetricLabels& labels, double value);
+  void add_gauge(const char* name, const char* help, const MetricLabels& labels, double value);
+
+  std::string text() const;
+
+ private:
+  friend class Metrics;
+  struct Families;
+  std::unique_ptr<Families> families_;
+};
+
+// What a server with --enable-lora says of its adapters.
+struct AdapterUse {
+  int max_loras = 0;
+  std::vector<std::string> running;
+  std::vector<std::string> waiting;
+};
 
 // Prometheus metrics under vLLM's names. Any thread may call any method.
 class Metrics {
@@ -23,16 +51,20 @@ class Metrics {
   void record_request(int choices, int64_t longest_choice);
   void record_full_queue();
 
-  // The text that /metrics serves.
-  std::string render(const EngineStatistics& statistics) const;
+  // Summed over the choices that have ended.
+  struct Seconds {
+    double queued = 0;
+    double running = 0;
+  };
+  Seconds seconds_spent() const;
+
+  // Each metric gets `labels` beside its own.
+  void add_to(MetricsPage& page, const MetricLabels& labels, const EngineStatistics& statistics,
+              const std::optional<AdapterUse>& adapters) const;
 
  private:
   struct Instruments;
   std::unique_ptr<Instruments> instruments_;
 };
-
-// The gauge by which routers learn which adapters are in use. Its value is the time.
-std::string render_adapter_metrics(int max_loras, const std::vector<std::string>& running,
-                                   const std::vector<std::string>& waiting);
 
 }  // namespace tokenmill

@@ -36,11 +36,13 @@ auto counting_rejections(Metrics& metrics, const Action& action) {
 }
 
 template <class Running>
-ServedModel::Cancel start(const std::shared_ptr<Running>& running, std::vector<Request> planned,
-                          Metrics& metrics) {
+ServedModel::Cancel start(const std::shared_ptr<Running>& running, const Admission::Ticket& ticket,
+                          std::vector<Request> planned, Metrics& metrics) {
   counting_rejections(metrics, [&] { running->start(std::move(planned)); });
-  return [weak = std::weak_ptr(running)] {
-    if (const auto alive = weak.lock()) alive->abort();
+  // The ticket keeps the model from being unloaded meanwhile.
+  return [weak = std::weak_ptr(running), weak_ticket = std::weak_ptr(ticket)] {
+    const Admission::Ticket held = weak_ticket.lock();
+    if (const auto alive = weak.lock(); alive && held) alive->abort();
   };
 }
 
@@ -107,13 +109,19 @@ std::string ServedModel::reply_name(const std::string& name) const {
 }
 
 std::string ServedModel::render_metrics() const {
+  MetricsPage page;
+  add_metrics(page, {});
+  return page.text();
+}
+
+void ServedModel::add_metrics(MetricsPage& page, const MetricLabels& labels) const {
   const EngineStatistics statistics = engine_.statistics();
-  std::string text = metrics_.render(statistics);
+  std::optional<AdapterUse> use;
   if (max_loras_) {
-    text += render_adapter_metrics(*max_loras_, adapters_.names_of(statistics.running_adapters),
-                                   adapters_.names_of(statistics.waiting_adapters));
+    use = {*max_loras_, adapters_.names_of(statistics.running_adapters),
+           adapters_.names_of(statistics.waiting_adapters)};
   }
-  return text;
+  metrics_.add_to(page, labels, statistics, use);
 }
 
 void ServedModel::prepare(size_t bytes, std::function<void()> task) {
@@ -164,6 +172,7 @@ ServedModel::Cancel ServedModel::generate(GenerationRequest request,
   check_sequence_count(std::ssize(request.prompts) * width,
                        width > 1 ? many : request.fields.prompt);
   request.model = reply_name(request.model);
+  if (default_max_tokens_) request.default_max_tokens = default_max_tokens_;
   std::vector<Request> planned = planner_.plan(request, adapter_for(request.model));
   if (options_.enable_log_requests) {
     log_request(request, planned, options_.max_log_len.value_or(INT32_MAX));
@@ -175,9 +184,11 @@ ServedModel::Cancel ServedModel::generate(GenerationRequest request,
                                         .workers = output_workers_,
                                         .stream_interval = options_.stream_interval,
                                         .stream_buffer_bytes = stream_buffer_bytes_};
-  const auto generation = std::make_shared<RunningRequest>(context, admission_.extend(),
-                                                           std::move(request), std::move(sink));
-  return start(generation, std::move(planned), metrics_);
+  if (watcher_ != nullptr) sink = watcher_->watch(std::move(sink));
+  const Admission::Ticket ticket = admission_.extend();
+  const auto generation =
+      std::make_shared<RunningRequest>(context, ticket, std::move(request), std::move(sink));
+  return start(generation, ticket, std::move(planned), metrics_);
 }
 
 const Pooler& ServedModel::pooler() const {
@@ -208,9 +219,11 @@ ServedModel::Cancel ServedModel::pool(PoolingRequest request, std::unique_ptr<Po
     log::info("Received request {}: inputs={}", request.id, planned.size());
   }
   const RunningPooling::Context context{engine_, pooler(), metrics_, output_workers_};
-  const auto pooling = std::make_shared<RunningPooling>(context, admission_.extend(),
-                                                        std::move(request), std::move(sink));
-  return start(pooling, std::move(planned), metrics_);
+  if (watcher_ != nullptr) sink = watcher_->watch(std::move(sink));
+  const Admission::Ticket ticket = admission_.extend();
+  const auto pooling =
+      std::make_shared<RunningPooling>(context, ticket, std::move(request), std::move(sink));
+  return start(pooling, ticket, std::move(planned), metrics_);
 }
 
 void ServedModel::drain(std::chrono::milliseconds timeout) {

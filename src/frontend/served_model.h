@@ -22,6 +22,15 @@
 
 namespace tokenmill {
 
+// Sees how the requests of every interface end, by standing between each and its sink.
+class RequestWatcher {
+ public:
+  virtual ~RequestWatcher() = default;
+
+  virtual std::unique_ptr<GenerationSink> watch(std::unique_ptr<GenerationSink> sink) = 0;
+  virtual std::unique_ptr<PoolingSink> watch(std::unique_ptr<PoolingSink> sink) = 0;
+};
+
 // A model as every front end sees it: text in, text out, within shared bounds. Any thread may call
 // any method.
 class ServedModel {
@@ -35,6 +44,11 @@ class ServedModel {
               EngineLoop& engine);
   // Aborts the requests that are left.
   ~ServedModel();
+
+  // These two may be called only before the first request. `watcher` must outlive this.
+  void set_watcher(RequestWatcher& watcher) { watcher_ = &watcher; }
+  // Takes the place of each route's own default.
+  void set_default_max_tokens(std::optional<int> tokens) { default_max_tokens_ = tokens; }
 
   const std::vector<std::string>& names() const { return options_.served_model_names; }
   const std::string& source() const { return source_; }
@@ -57,6 +71,9 @@ class ServedModel {
   // False once the engine has died or a drain has begun.
   bool is_available() const { return admission_.is_open() && engine_.healthy(); }
   std::string render_metrics() const;
+  void add_metrics(MetricsPage& page, const MetricLabels& labels) const;
+  const Metrics& metrics() const { return metrics_; }
+  EngineStatistics engine_statistics() const { return engine_.statistics(); }
 
   // Runs `task` on a worker thread: the place to parse, render and tokenize a request of `bytes`.
   // Throws QueueFull or EngineUnavailable.
@@ -93,6 +110,8 @@ class ServedModel {
   size_t stream_buffer_bytes_;
   int64_t max_sequences_;
   std::optional<int> max_loras_;  // unset without --enable-lora
+  RequestWatcher* watcher_ = nullptr;
+  std::optional<int> default_max_tokens_;
   Prompter prompter_;
   GenerationDefaults defaults_;
   EngineLoop& engine_;

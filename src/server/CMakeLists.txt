@@ -7,5 +7,6 @@ tokenmill_library(server
   PUBLIC tokenmill_frontend tokenmill_http
   PRIVATE OpenSSL::Crypto)
 add_subdirectory(web)
+add_subdirectory(triton)
 set_source_files_properties(status.cpp openapi/document.cpp PROPERTIES
   COMPILE_DEFINITIONS TOKENMILL_VERSION="${PROJECT_VERSION}")

@@ -13,7 +13,9 @@ namespace tokenmill {
 namespace {
 
 // For probes and scrapers. Any other path needs a key, so a new route is guarded by default.
-constexpr std::array<std::string_view, 4> kOpenPaths = {"/health", "/ping", "/version", "/metrics"};
+constexpr std::array<std::string_view, 7> kOpenPaths = {
+    "/health",       "/ping",           "/version",        "/metrics",
+    "/health/ready", "/v2/health/live", "/v2/health/ready"};
 
 ApiKeys::Digest digest_of(std::string_view key) {
   ApiKeys::Digest digest{};

@@ -20,17 +20,6 @@ void require_json_type(const http::Request& request) {
   }
 }
 
-Json parse_body(const std::string& text, int max_depth) {
-  Json body;
-  try {
-    body = parse_json(text, max_depth);
-  } catch (const Error& error) {
-    throw MalformedRequest("", "Cannot read the request body: {}", error.what());
-  }
-  if (!body.is_object()) throw MalformedRequest("", "The request body must be a JSON object.");
-  return body;
-}
-
 std::string choose_id(const http::Request& request, const Field& body, std::string fallback) {
   constexpr size_t kMaxIdBytes = 256;
   const Field field = body["request_id"];
@@ -85,6 +74,17 @@ struct JsonRoute {
 std::string random_hex_id() {
   std::random_device random;
   return fmt::format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());
+}
+
+Json parse_body(std::string_view text, int max_depth) {
+  Json body;
+  try {
+    body = parse_json(text, max_depth);
+  } catch (const Error& error) {
+    throw MalformedRequest("", "Cannot read the request body: {}", error.what());
+  }
+  if (!body.is_object()) throw MalformedRequest("", "The request body must be a JSON object.");
+  return body;
 }
 
 void throw_unknown_model(const ServedModel& model, const std::string& name) {

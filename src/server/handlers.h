@@ -12,6 +12,9 @@ namespace tokenmill {
 // 32 hex digits that nobody can guess.
 std::string random_hex_id();
 
+// Throws MalformedRequest unless `text` is a JSON object.
+Json parse_body(std::string_view text, int max_depth);
+
 [[noreturn]] void throw_unknown_model(const ServedModel& model, const std::string& name);
 
 // Runs `action`, and answers with the error if it throws.

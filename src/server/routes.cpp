@@ -24,9 +24,12 @@ using Routes = std::vector<Route>;
 
 class Table {
  public:
-  Table(ServedModel& model, const ServerOptions& options) : model_(model), options_(options) {
+  Table(ServedModel& model, const ServerOptions& options,
+        std::shared_ptr<responses::Store> store = nullptr)
+      : model_(model), options_(options) {
     if (!options.enable_responses_store) return;
-    store_ = std::make_shared<responses::Store>(options.responses_store_bytes);
+    store_ = store ? std::move(store)
+                   : std::make_shared<responses::Store>(options.responses_store_bytes);
   }
 
   // clang-format off
@@ -148,8 +151,9 @@ void add_unimplemented(http::Router& router) {
 
 }  // namespace
 
-http::Router all_routes(ServedModel& model, const ServerOptions& options) {
-  const Table table(model, options);
+http::Router all_routes(ServedModel& model, const ServerOptions& options,
+                        std::shared_ptr<responses::Store> store) {
+  const Table table(model, options, std::move(store));
   http::Router router;
   Routes open;
   const auto offer = [&](const Routes& routes, bool is_on = true, const char* variable = "") {

@@ -45,7 +45,8 @@ std::shared_ptr<http::TlsContext> load_tls(const ServerOptions& options) {
 
 // Probes, scrapers and the web page's charts call every few seconds.
 std::function<bool(const std::string&)> routine_paths(const ServerOptions& options) {
-  std::set<std::string> paths = {"/health", "/ping", "/metrics"};
+  std::set<std::string> paths = {"/health",       "/ping",           "/metrics",
+                                 "/health/ready", "/v2/health/live", "/v2/health/ready"};
   for (const std::string& path : options.unlogged_paths) {
     paths.insert(http::route_path(path, options.root_path));
   }
@@ -78,11 +79,6 @@ http::TransportSettings transport_settings(const ServerOptions& options,
 
 }  // namespace
 
-struct Server::Running {
-  ServedModel& model;
-  http::Transport transport;
-};
-
 Server::Server(ServerOptions options)
     : options_(std::move(options)),
       tls_(load_tls(options_)),
@@ -100,30 +96,48 @@ std::function<void()> Server::cleaner() const {
   };
 }
 
-void Server::start(ServedModel& model) { start(model, all_routes(model, options_)); }
+void Server::start(ServedModel& model) {
+  model_ = &model;
+  start(all_routes(model, options_));
+}
 
-void Server::start_probes(ServedModel& model) { start(model, probe_routes(model)); }
+void Server::start_probes(ServedModel& model) {
+  model_ = &model;
+  start(probe_routes(model));
+}
 
-void Server::start(ServedModel& model, http::Router router) {
-  running_.reset(new Running{model,
-                             {listener_, transport_settings(options_, tls_),
-                              Gateway(options_, std::move(router), is_leaving_)}});
+void Server::start(http::Router router, std::function<void(http::Response&)> reword_error) {
+  http::TransportSettings settings = transport_settings(options_, tls_);
+  if (reword_error) {
+    settings.reword_error = [reword = std::move(reword_error)](
+                                const std::string&, http::Response& error) { reword(error); };
+  }
+  transport_ = std::make_unique<http::Transport>(listener_, std::move(settings),
+                                                 Gateway(options_, std::move(router), is_leaving_));
+}
+
+void Server::announce_leaving() {
+  if (transport_) transport_->end_keep_alive();
+  is_leaving_ = true;
 }
 
 void Server::stop() {
-  if (!running_) return;
-  running_->transport.end_keep_alive();
-  is_leaving_ = true;
-  if (options_.shutdown_delay.count() > 0 && running_->model.is_available()) {
+  if (!transport_) return;
+  announce_leaving();
+  if (model_ != nullptr) drain();
+  transport_->stop(kFlushTime);
+  transport_.reset();
+}
+
+void Server::drain() {
+  if (options_.shutdown_delay.count() > 0 && model_->is_available()) {
     log::info("Accepting requests for another {} s", options_.shutdown_delay.count());
   }
   const auto end = std::chrono::steady_clock::now() + to_milliseconds(options_.shutdown_delay);
-  while (running_->model.is_available() && std::chrono::steady_clock::now() < end) {
+  while (model_->is_available() && std::chrono::steady_clock::now() < end) {
     std::this_thread::sleep_for(kFailureCheckInterval);
   }
-  running_->model.drain(to_milliseconds(options_.shutdown_timeout));
-  running_->transport.stop(kFlushTime);
-  running_.reset();
+  model_->drain(to_milliseconds(options_.shutdown_timeout));
 }
 
 }  // namespace tokenmill

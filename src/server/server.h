@@ -14,6 +14,10 @@ namespace tokenmill {
 
 class ServedModel;
 
+namespace http {
+class Transport;
+}
+
 // The HTTP server, in the order that `serve` uses it:
 //
 //   Server server(options.server);  // first, so that a taken port fails at once
@@ -41,6 +45,12 @@ class Server {
   void start(ServedModel& model);
   // The same with only the probes and /metrics.
   void start_probes(ServedModel& model);
+  // Or with routes of no one model. Draining is then the caller's task, before stop().
+  // `reword_error` may rewrite the body of any error.
+  void start(http::Router router, std::function<void(http::Response&)> reword_error = {});
+
+  // Fails the health check, and asks clients to close their connections.
+  void announce_leaving();
 
   // Fails the health check, but goes on serving for --shutdown-delay. Then answers new work with
   // 503, gives running requests --shutdown-timeout to finish, and closes.
@@ -48,15 +58,14 @@ class Server {
   void stop();
 
  private:
-  struct Running;
-
-  void start(ServedModel& model, http::Router router);
+  void drain();
 
   ServerOptions options_;
   std::shared_ptr<http::TlsContext> tls_;
   http::Listener listener_;
   std::atomic<bool> is_leaving_ = false;
-  std::unique_ptr<Running> running_;
+  ServedModel* model_ = nullptr;
+  std::unique_ptr<http::Transport> transport_;
 };
 
 }  // namespace tokenmill

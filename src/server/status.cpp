@@ -40,17 +40,6 @@ Json model_card(const ServedModel& model, const std::string& name, const std::st
           {"permission", Json::array({permission})}};
 }
 
-Json model_cards(const ServedModel& model) {
-  Json cards = Json::array();
-  for (const std::string& name : model.names()) {
-    cards.push_back(model_card(model, name, model.source(), nullptr));
-  }
-  for (const NamedAdapter& adapter : model.adapters().list()) {
-    cards.push_back(model_card(model, adapter.name, adapter.path, adapter.parent));
-  }
-  return cards;
-}
-
 // Under the names of the flags, and resolved against the model and the machine.
 Json settings(const ServedModel& model) {
   const EngineConfig& config = model.config();
@@ -73,6 +62,21 @@ Json settings(const ServedModel& model) {
 
 }  // namespace
 
+Json model_cards(const ServedModel& model) {
+  Json cards = Json::array();
+  for (const std::string& name : model.names()) {
+    cards.push_back(model_card(model, name, model.source(), nullptr));
+  }
+  for (const NamedAdapter& adapter : model.adapters().list()) {
+    cards.push_back(model_card(model, adapter.name, adapter.path, adapter.parent));
+  }
+  return cards;
+}
+
+http::Response metrics_response(std::string text) {
+  return {.content_type = "text/plain; version=0.0.4; charset=utf-8", .body = std::move(text)};
+}
+
 http::Response health(const http::Request&, const ServedModel& model) {
   if (model.is_available()) return {};
   return http::error_response(503, "The engine has failed or is shutting down.");
@@ -83,8 +87,7 @@ http::Response version(const http::Request&, const ServedModel&) {
 }
 
 http::Response metrics(const http::Request&, const ServedModel& model) {
-  return {.content_type = "text/plain; version=0.0.4; charset=utf-8",
-          .body = model.render_metrics()};
+  return metrics_response(model.render_metrics());
 }
 
 http::Response load(const http::Request&, const ServedModel& model) {

@@ -8,6 +8,11 @@ namespace tokenmill::status {
 
 using Answer = http::Response (*)(const http::Request& request, const ServedModel& model);
 
+// What /v1/models lists: the model's names, and its adapters.
+Json model_cards(const ServedModel& model);
+
+http::Response metrics_response(std::string text);
+
 http::Response health(const http::Request& request, const ServedModel& model);
 http::Response version(const http::Request& request, const ServedModel& model);
 http::Response metrics(const http::Request& request, const ServedModel& model);

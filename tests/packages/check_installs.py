@@ -19,6 +19,7 @@ from huggingface_hub import snapshot_download
 from harness import ROOT, SMOLLM, environment, free_port, wait_until
 from packages import image as dockerfile
 from packages.debian_root import HOST_CA_BUNDLE, NETWORK, ONLINE, DebianRoot
+from triton_harness import Triton, write_model
 
 KEPT = Path(os.environ["TOKENMILL_CHECK_CACHE"])
 STRANGER = 1000730000  # A user id such as OpenShift assigns, which no passwd file lists.
@@ -147,6 +148,10 @@ def test_the_wheel_gives_a_first_token_within_a_minute(tmp_path):
     assert answered < 60
     assert_generates(run(tmp_path / "bin/python", "-c", GENERATE.format("tokenmill"), SMOLLM))
 
+    write_model(tmp_path / "models", "owl", model=SMOLLM)
+    with Triton(tmp_path / "models", program=[tmp_path / "bin/tokenmill", "triton"]) as server:
+        assert server.over_grpc("owl", PROMPT, max_tokens=1) == f"{PROMPT} Paris"
+
 
 def test_pip_builds_from_git(model, tmp_path):
     run(os.environ.get("PYTHON", sys.executable), "-m", "venv", tmp_path)
@@ -172,7 +177,8 @@ def test_the_wheel_runs_in_a_bare_debian(root, model):
 
     # Python brought OpenSSL and more with it, which the wheel must not lean on.
     package = "/venv/lib/python3*/site-packages/tokenmill"
-    loaded = re.findall(r"=> (\S+)", root.run("sh", "-c", f"ldd {package}/bin/* {package}/*.so"))
+    programs = f"{package}/bin/* {package}/*.so {package}/lib/*/*.so"
+    loaded = re.findall(r"=> (\S+)", root.run("sh", "-c", f"ldd {programs}"))
     outside = {Path(path).name for path in loaded if "/tokenmill.libs/" not in path}
     assert "libc.so.6" in outside
     assert {name for name in outside if not SYSTEM_LIBRARY.match(name)} == set()

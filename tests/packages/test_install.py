@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from harness import BIN_DIR, ROOT, run_tokenmill
+from triton_harness import ANY_PORTS
 
 BUILD = BIN_DIR.parent
 TEMPLATES = {file.name for file in (ROOT / "templates").glob("*.jinja")}
@@ -18,9 +19,18 @@ def output(*command, **settings):
     return subprocess.check_output(command, text=True, **settings)
 
 
+def assert_reads_a_triton_config(program, folder):
+    """That takes protobuf, which is in a library that the program has to find."""
+    (folder / "models/owl/1").mkdir(parents=True)
+    (folder / "models/owl/config.pbtxt").write_text("feathers: 1")
+    command = [program, "triton", "--model-repository", folder / "models", *ANY_PORTS]
+    assert "feathers" in subprocess.run(command, capture_output=True, text=True).stderr
+
+
 def test_cmake_installs_the_program_and_no_python(tmp_path):
     output("cmake", "--install", BUILD, "--prefix", tmp_path)
-    assert set(os.listdir(tmp_path)) == {"bin", "share"}
+    assert set(os.listdir(tmp_path)) == {"bin", "lib", "share"}
+    assert_reads_a_triton_config(tmp_path / "bin/tokenmill", tmp_path)
     assert output(tmp_path / "bin/tokenmill", "--version") == run_tokenmill("--version").stdout
     assert set(os.listdir(tmp_path / "share/tokenmill/templates")) == TEMPLATES
     assert set(os.listdir(tmp_path / "share/tokenmill/systemd")) == UNIT_FILES
@@ -46,6 +56,8 @@ def test_the_python_component_holds_the_module_the_program_and_the_templates(tmp
     assert version == run_tokenmill("--version").stdout
     assert set(os.listdir(tmp_path / "tokenmill/templates")) == TEMPLATES
 
+    assert_reads_a_triton_config(tmp_path / "tokenmill/bin/tokenmill", tmp_path)
+
     (tmp_path / "tokenmill/bin/tokenmill").chmod(0o644)
     result = subprocess.run([sys.executable, "-m", "tokenmill"], cwd=tmp_path, capture_output=True)
     assert result.returncode == 1
@@ -58,6 +70,7 @@ def test_the_deb_depends_on_its_libraries_and_not_on_python(tmp_path):
     depends = output("dpkg-deb", "--field", deb, "Depends")
     for name in ("ca-certificates", "libc6", "libcurl4", "libssl3", "libyaml-cpp", "libprometheus"):
         assert name in depends
+    assert "libgrpc++" in depends
     assert "python" not in depends
     assert re.search(
         r"(?m)^-rwxr-xr-x root/root .* \./usr/bin/tokenmill$", output("dpkg", "-c", deb)

@@ -8,8 +8,9 @@ import sys
 
 import pytest
 
-from api_client import CHAT, HELLO, complete
+from api_client import CHAT, HELLO, complete, post
 from harness import ROOT, TINY_LLAMA, Server
+from triton_harness import Triton, write_model
 
 VERSION = "0.10.2"
 
@@ -77,10 +78,20 @@ def test_a_commands_status_and_message_are_the_programs(installed):
     assert "--max-model-len" in result.stderr
 
 
-def test_tritonserver_says_that_it_is_not_available(installed):
-    result = installed.attempt("tritonserver", "--model-repository=models")
-    assert result.returncode == 1
-    assert "Triton's interface is not available" in result.stderr
+def test_tritonserver_serves_a_repository(installed, tmp_path):
+    write_model(tmp_path, "owl")
+    with Triton(tmp_path, program=[installed.bin / "tritonserver"]) as server:
+        assert server.over_grpc("owl", "Hello") == server.generate("owl", "Hello")["text_output"]
+
+
+def test_tritons_openai_frontend_opens_only_its_own_port_unless_asked(installed, tmp_path):
+    write_model(tmp_path, "owl")
+    launcher = [installed.python, installed.site / "tokenmill_vllm/openai_frontend/main.py"]
+    with Triton(tmp_path, "--tokenizer", TINY_LLAMA, program=launcher) as server:
+        assert post(server.openai, CHAT, model="owl", messages=HELLO, max_tokens=2)["choices"]
+        assert "HTTPService" not in server.log
+    with Triton(tmp_path, "--enable-kserve-frontends", program=launcher) as server:
+        assert server.over_grpc("owl", "Hello") == server.generate("owl", "Hello")["text_output"]
 
 
 @pytest.fixture

@@ -1,3 +1,4 @@
 tokenmill_test(server
   SOURCES *.cpp
   LIBRARIES tokenmill_server)
+add_subdirectory(triton)

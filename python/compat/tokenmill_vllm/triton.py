@@ -3,9 +3,8 @@
 import sys
 from typing import NoReturn
 
+from tokenmill.__main__ import main as run_tokenmill
+
 
 def main() -> NoReturn:
-    sys.exit(
-        "tritonserver: error: Triton's interface is not available in this version of tokenmill. "
-        "`vllm serve MODEL` serves the OpenAI API."
-    )
+    run_tokenmill(["triton", *sys.argv[1:]])

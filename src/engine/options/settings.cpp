@@ -201,6 +201,17 @@ void Settings::fall_back_on(const Settings& weaker) {
   }
 }
 
+Settings Settings::shared_with(const Table& other) const {
+  Settings shared(other);
+  for (const Option* theirs : all_options(other)) {
+    for (const auto& [ours, setting] : settings_) {
+      const bool is_same = ours->names == theirs->names && ours->help == theirs->help;
+      if (is_same && ours->disposition != Disposition::ignored) shared.settings_[theirs] = setting;
+    }
+  }
+  return shared;
+}
+
 void Settings::forget_unset() {
   std::erase_if(settings_, [](const auto& entry) { return !entry.second.value; });
 }

@@ -45,6 +45,9 @@ class Settings {
   // Takes from `weaker` the options that were not set here.
   void fall_back_on(const Settings& weaker);
 
+  // Those for which `other` has the very same row, less the ones that are only logged.
+  Settings shared_with(const Table& other) const;
+
   // Lets a weaker source fill in the options that were given as "None" or "".
   void forget_unset();
 

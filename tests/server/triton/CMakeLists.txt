@@ -1,0 +1,3 @@
+tokenmill_test(triton
+  SOURCES *.cpp
+  LIBRARIES tokenmill_triton)
