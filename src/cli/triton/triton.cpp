@@ -69,6 +69,9 @@ bool is_open_to_network(const PortSettings& ports) {
 
   shutdown.wait_for_stop();
   ports.stop(repository, /*is_urgent=*/shutdown.status() != 0);
+  for (const Repository::Handle& model : repository.loaded()) {
+    if (shutdown.status() == 0) model->running->dismiss_ranks();
+  }
   leave(shutdown.status());
 }
 

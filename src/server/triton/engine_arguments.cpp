@@ -85,6 +85,10 @@ options::Resolved read_engine_arguments(const fs::path& folder, const options::S
   settings.forget_unset();
   settings.fall_back_on(defaults);
   options::Resolved resolved = settings.resolve();
+  if (resolved.options.parallel.host_index > 0) {
+    throw Error("{}: only host 0 serves a repository; start the others with `tokenmill serve`",
+                file.string());
+  }
   if (resolved.options.engine.enable_lora) add_adapters(resolved, folder);
   return resolved;
 }

@@ -51,14 +51,6 @@ http::Response write_answer(Query::Kind kind, const Answer& answer) {
   return http::json_response(is_wrapped ? dump_json(json.front()) : answer.json);
 }
 
-// These routes take any Content-Type, so a browser sends them a page's requests without asking.
-bool comes_from_forbidden_page(const http::Request& request, const ServerOptions& options) {
-  const auto origin = request.header("Origin");
-  return origin && std::ranges::none_of(options.allowed_origins, [&](const std::string& allowed) {
-           return allowed == "*" || http::equal_ignoring_case(allowed, *origin);
-         });
-}
-
 class Table {
  public:
   Table(Service& service, const ServerOptions& options)
@@ -94,11 +86,7 @@ class Table {
 
  private:
   void add(const char* method, const char* path, http::Handler handler) {
-    router_.add(method, path,
-                [options = options_, handler = std::move(handler)](const ExchangePointer& call) {
-                  if (!comes_from_forbidden_page(call->request(), *options)) return handler(call);
-                  call->respond(http::error_response(403, "--allowed-origins lacks this origin."));
-                });
+    router_.add(method, path, for_allowed_origins(*options_, std::move(handler)));
   }
 
   Service& service_;
@@ -130,6 +118,18 @@ http::Router http_routes(Service& service, const ServerOptions& options) {
   table.unsupported("/v2/systemsharedmemory/{rest}", "Shared memory");
   table.unsupported("/v2/cudasharedmemory/{rest}", "Shared memory");
   return table.take();
+}
+
+http::Handler for_allowed_origins(const ServerOptions& options, http::Handler handler) {
+  return [allowed = options.allowed_origins,
+          handler = std::move(handler)](const ExchangePointer& call) {
+    const auto origin = call->request().header("Origin");
+    const auto fits = [&](const std::string& entry) {
+      return entry == "*" || http::equal_ignoring_case(entry, *origin);
+    };
+    if (!origin || std::ranges::any_of(allowed, fits)) return handler(call);
+    call->respond(http::error_response(403, "--allowed-origins lacks this origin."));
+  };
 }
 
 void reword_error(http::Response& error) {

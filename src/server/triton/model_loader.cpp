@@ -136,9 +136,15 @@ std::unique_ptr<LoadedModel> ModelLoader::start(const ModelPlan::Version& versio
                                                 const MemoryGrant& grant) {
   Options options = version.arguments.options;
   const ModelName& name = version.name;
+  int threads = pool_->size();
+  if (const int ranks = options.parallel.ranks(); ranks > 1) {
+    // Ranks have threads of their own, which the cap still bounds.
+    if (settings_.max_threads) options.engine.threads = std::max(threads / ranks, 1);
+    threads = options.engine.threads ? *options.engine.threads * ranks : std::max(threads, ranks);
+  }
   log::info("Loading '{}' version {} from {}. It runs on the CPU, with {} thread{} and up to {}",
-            name.name, name.version, options.source.model, pool_->size(),
-            pool_->size() == 1 ? "" : "s", describe_bytes(grant.bytes));
+            name.name, name.version, options.source.model, threads, threads == 1 ? "" : "s",
+            describe_bytes(grant.bytes));
   for (const std::string& note : config.notes) log::info("{}", note);
   for (const std::string& note : version.arguments.notes) log::info("{}", note);
 

@@ -8,6 +8,8 @@
 #include "base/json.h"
 #include "server/handlers.h"
 #include "server/status.h"
+#include "server/triton/http_inference.h"
+#include "server/triton/http_routes.h"
 
 namespace tokenmill::triton {
 namespace {
@@ -118,13 +120,44 @@ http::Response show_metrics(const Repository& repository) {
   return status::metrics_response(page.text());
 }
 
+// `answer` gives the reply to a success.
+Repository::Done answering(const std::shared_ptr<http::Exchange>& exchange,
+                           std::function<http::Response()> answer) {
+  return [exchange, answer = std::move(answer)](const std::optional<Failure>& failure) {
+    if (!failure) return answer_errors(*exchange, [&] { exchange->respond(answer()); });
+    exchange->respond(http::error_response(failure_response(*failure).status, failure->message));
+  };
+}
+
+http::Response show_model(const Repository& repository, const http::Request& request) {
+  return status::show_model(request, choose_model(repository, request.parameter)->served());
+}
+
+void add_control(http::Router& router, Repository& repository, const ServerOptions& options) {
+  const auto load = [&repository](const std::shared_ptr<http::Exchange>& exchange) {
+    const auto show = [&repository, exchange] {
+      return show_model(repository, exchange->request());
+    };
+    repository.load(exchange->request().parameter, {}, answering(exchange, show));
+  };
+  const auto unload = [&repository](const std::shared_ptr<http::Exchange>& exchange) {
+    const std::string& name = exchange->request().parameter;
+    const auto confirm = [name] {
+      return http::json_response(dump_json({{"status", "success"}, {"model", name}}));
+    };
+    repository.unload(name, answering(exchange, confirm));
+  };
+  router.add("POST", "/v1/models/{model}/load", for_allowed_origins(options, load));
+  router.add("POST", "/v1/models/{model}/unload", for_allowed_origins(options, unload));
+}
+
 http::Handler about(const Repository& repository, http::Response (*answer)(const Repository&)) {
   return quick_route([&repository, answer](const http::Request&) { return answer(repository); });
 }
 
 }  // namespace
 
-http::Router openai_routes(const Repository& repository, const ServerOptions& options) {
+http::Router openai_routes(Repository& repository, const ServerOptions& options) {
   http::Router router = metrics_routes(repository);
   const auto forwarder = std::make_shared<Forwarder>(repository, options.max_json_depth);
   for (const char* method : {"GET", "POST", "DELETE"}) {
@@ -139,9 +172,9 @@ http::Router openai_routes(const Repository& repository, const ServerOptions& op
   router.add("GET", "/load", about(repository, count_requests));
   router.add("GET", "/v1/models", about(repository, list_models));
   router.add("GET", "/v1/models/{model}", quick_route([&repository](const http::Request& request) {
-               return status::show_model(request,
-                                         choose_model(repository, request.parameter)->served());
+               return show_model(repository, request);
              }));
+  add_control(router, repository, options);
   if (options.dev_mode) {
     router.add("POST", "/reset_prefix_cache", about(repository, reset_prefix_caches));
   }

@@ -8,7 +8,7 @@
 namespace tokenmill::triton {
 
 // The routes of `serve`, each request going to the model that it names.
-http::Router openai_routes(const Repository& repository, const ServerOptions& options);
+http::Router openai_routes(Repository& repository, const ServerOptions& options);
 
 // Only /metrics.
 http::Router metrics_routes(const Repository& repository);

@@ -85,3 +85,14 @@ def test_requests_of_every_port_are_counted_for_their_model(start_triton, tmp_pa
     assert entry.inference_stats.success.ns / 1000 == pytest.approx(duration, abs=2)
     entries = server.http.get("/v2/models/stats").json()["model_stats"]
     assert [(each["name"], each["inference_count"]) for each in entries] == [("a", 3), ("b", 0)]
+
+
+def test_models_load_and_unload_through_this_port_too(start_triton, tmp_path):
+    write_model(tmp_path, "owl")
+    http = start_triton("--model-control-mode=explicit").openai.http
+    assert "has no model" in error_of(http.post(COMPLETIONS, json={}), 404)["message"]
+    assert http.post("/v1/models/owl/load").json()["id"] == "owl"
+    assert http.post(COMPLETIONS, json={"prompt": "Hi"}).json()["model"] == "owl"
+    assert http.post("/v1/models/owl/unload").json() == {"status": "success", "model": "owl"}
+    assert http.get("/v1/models").json()["data"] == []
+    assert "'bee'" in error_of(http.post("/v1/models/bee/load"), 404)["message"]

@@ -244,6 +244,24 @@ def test_models_share_the_threads_and_the_memory(start_triton, tmp_path, tmp_pat
     assert control(server, "load", "d").status_code == 200
 
 
+def test_a_split_model_serves_and_its_ranks_end_with_it(start_triton, tmp_path):
+    write_model(tmp_path, "split", tensor_parallel_size=2)
+    server = start_triton(EXPLICIT, "--load-model=split")
+
+    def children():
+        files = Path(f"/proc/{server.process.pid}/task").glob("*/children")
+        return "".join(file.read_text() for file in files).split()
+
+    first = server.over_grpc("split", "Hi")
+    assert len(children()) == 1
+    assert control(server, "unload", "split").status_code == 200
+    server.wait_for_log("Unloaded 'split'")
+    assert children() == []
+    assert control(server, "load", "split").status_code == 200
+    assert server.over_grpc("split", "Hi") == first
+    assert server.stop() == 0
+
+
 def test_poll_mode_follows_the_folders(start_triton, tmp_path):
     write_model(tmp_path, "a")
     server = start_triton("--model-control-mode=poll", "--repository-poll-secs=0.05")
