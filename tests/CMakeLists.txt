@@ -3,3 +3,5 @@ foreach(folder IN LISTS TOKENMILL_FOLDERS)
     add_subdirectory(${folder})
   endif()
 endforeach()
+
+add_subdirectory(fuzz)

@@ -56,3 +56,11 @@ arm_packages=(
   googletest
   qemu-user
 )
+
+fuzzing_packages=(
+  clang-19
+  libclang-rt-19-dev
+  libgtest-dev
+  librapidcheck-dev
+  llvm-19 # Its symbolizer.
+)
