@@ -72,8 +72,13 @@ ChatRequest TranslatedChat::read_request(ServedModel& model, const Field& limit)
   if (limit.value_or(1) < 1) limit.refuse("at least 1");
   std::optional<ChatRequest> request;
   origins_.in_clients_terms([&] { request.emplace(read_chat_request(model, Field(&body_))); });
-  request->generation.fields.prompt = prompt_field_;
-  limit.read_into(request->generation.default_max_tokens);
+  GenerationRequest& generation = request->generation;
+  generation.fields.prompt = prompt_field_;
+  if (limit && !generation.sampling.max_tokens) {
+    const int length = static_cast<int>(generation.prompts.front().tokens.size());
+    const int room = std::max(1, model.config().max_model_len - length);
+    generation.sampling.max_tokens = std::min(limit.as<int>(), room);
+  }
   return std::move(*request);
 }
 
