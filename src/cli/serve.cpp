@@ -1,7 +1,5 @@
 #include "cli/serve.h"
 
-#include <arpa/inet.h>
-
 #include <chrono>
 #include <cstdlib>
 #include <utility>
@@ -9,6 +7,7 @@
 #include "base/log.h"
 #include "base/resources.h"
 #include "cli/arguments.h"
+#include "cli/loopback.h"
 #include "cli/rank.h"
 #include "cli/shutdown.h"
 #include "frontend/loading.h"
@@ -60,10 +59,7 @@ int serve(std::span<const std::string> arguments) {
 bool is_open_to_network(const ServerOptions& options) {
   if (!options.api_keys.empty() || !options.uds.empty()) return false;
   if (options.ssl_cert_reqs == ServerOptions::ClientCertificate::required) return false;
-  const std::string& host = options.host;
-  in_addr address{};
-  if (inet_pton(AF_INET, host.c_str(), &address) == 1) return ntohl(address.s_addr) >> 24 != 127;
-  return host != "localhost" && host != "::1" && host != "[::1]";
+  return !is_loopback_host(options.host);
 }
 
 }  // namespace tokenmill

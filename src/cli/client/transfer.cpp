@@ -1,21 +1,15 @@
 #include "cli/client/transfer.h"
 
-#include <algorithm>
-#include <array>
 #include <utility>
 
 #include "base/error.h"
 #include "base/files.h"
 #include "checkpoint/hub/settings.h"
 #include "cli/client/reply.h"
+#include "cli/loopback.h"
 
 namespace tokenmill {
 namespace {
-
-bool is_loopback(std::string_view url) {
-  return std::ranges::any_of(std::array{"://127.", "://localhost:", "://[::1]"},
-                             [&](const char* host) { return url.find(host) != url.npos; });
-}
 
 // libcurl's built-in paths are right only on the distribution that it was built for.
 void trust_certificates(CURL* curl) {
@@ -50,7 +44,7 @@ Transfer::Transfer(const Target& target, long timeout_seconds, Sink sink) : sink
   set(CURLOPT_HTTP_VERSION, long{CURL_HTTP_VERSION_1_1});
   set(CURLOPT_WRITEFUNCTION, &receive);
   set(CURLOPT_WRITEDATA, this);
-  if (is_loopback(target.url)) set(CURLOPT_PROXY, "");
+  if (is_loopback_url(target.url)) set(CURLOPT_PROXY, "");
   if (!target.url.starts_with("http://")) trust_certificates(handle());
   set(CURLOPT_SSL_VERIFYPEER, target.insecure ? 0L : 1L);
   set(CURLOPT_SSL_VERIFYHOST, target.insecure ? 0L : 2L);
