@@ -5,13 +5,13 @@
 #include "backend/cpu/cpu_backend.h"
 #include "base/error.h"
 #include "base/resources.h"
-#include "base/rounding.h"
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/gguf/file.h"
-#include "checkpoint/hub/model_source.h"
 #include "engine/kv_budget.h"
 #include "engine/model_choice.h"
+#include "engine/model_loading.h"
 #include "engine/precision.h"
+#include "frontend/download.h"
 #include "plan/cache_groups.h"
 
 namespace tokenmill {
@@ -62,7 +62,7 @@ int fit_context(const EngineOptions& options, const KvBudgetInputs& inputs) {
 void measure_cache(const EngineOptions& options, const StepLimits& limits, const Backend& backend,
                    Inspection& found) {
   found.kv_format = choose_precision(options).kv_format.value_or(backend.native_kv_format());
-  const int page_tokens = round_up(options.block_size, kPageTokenMultiple);
+  const int page_tokens = page_tokens_for(options);
   const CacheSpec cache{found.footprint.cache_shape, found.kv_format, page_tokens};
   found.kv_token_bytes = cache_bytes(backend, cache, page_tokens) / page_tokens;
   found.kv_context_bytes = cache_bytes(backend, cache, found.context);
@@ -84,9 +84,7 @@ void measure_cache(const EngineOptions& options, const StepLimits& limits, const
 Inspection inspect_model(const Options& options) {
   Inspection found;
   found.usable_memory = usable_memory(options.process.system_root);
-  ModelSource source(options.source.model, {.revision = options.source.revision,
-                                            .download_dir = options.source.download_dir,
-                                            .token = options.source.hf_token});
+  ModelSource source = open_source(options.source, options.source.model, options.source.revision);
   const Checkpoint checkpoint = describe(options, source.preview(), found);
   const Precision precision = choose_precision(options.engine);
   const StepLimits limits = choose_limits(options.engine, found.config);

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/log.h"
-#include "checkpoint/hub/model_source.h"
+#include "frontend/download.h"
 #include "frontend/worker_pool.h"
 
 namespace tokenmill {
@@ -87,9 +87,7 @@ void AdapterRegistry::check_request(const FrontendOptions::LoraModule& module,
 
 AdapterId AdapterRegistry::read(const FrontendOptions::LoraModule& module) {
   try {
-    ModelSource source(module.path,
-                       {.download_dir = source_.download_dir, .token = source_.hf_token});
-    return engine_.load_adapter(source.fetch_adapter());
+    return engine_.load_adapter(open_source(source_, module.path, "").fetch_adapter());
   } catch (const EngineUnavailable&) {
     throw;
   } catch (const Error& error) {

@@ -61,10 +61,6 @@ ThreadChoice threads_for(const Options& options) {
                         engine.threads_bind, engine.omp_num_threads);
 }
 
-std::filesystem::path fetch_config(const SourceOptions& options) {
-  return open_source(options, options.model, options.revision).fetch_config();
-}
-
 void pack_ahead_of_time(const Options& options) {
   const ThreadChoice threads = threads_for(options);
   Download download = start_download(options);

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <exception>
-#include <filesystem>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -75,9 +74,6 @@ void follow_host_0(const Options& options, const parallel::EndListener& on_end =
 
 // The compute threads that the options ask for.
 ThreadChoice threads_for(const Options& options);
-
-// Fetches the model's settings but no weights, and returns their folder.
-std::filesystem::path fetch_config(const SourceOptions& options);
 
 // Fetches the model and fills the packed-weight cache, for each of this host's ranks.
 void pack_ahead_of_time(const Options& options);

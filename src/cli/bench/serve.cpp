@@ -11,7 +11,6 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/resources.h"
-#include "checkpoint/hub/model_source.h"
 #include "cli/bench/arrivals.h"
 #include "cli/bench/bench.h"
 #include "cli/bench/client.h"
@@ -19,6 +18,7 @@
 #include "cli/bench/serve_report.h"
 #include "cli/client/model_list.h"
 #include "cli/output.h"
+#include "frontend/download.h"
 
 namespace tokenmill::bench {
 namespace {
@@ -99,8 +99,8 @@ void wait_for_server(ServeOptions& serve) {
 
 Tokenizer load_tokenizer(const SourceOptions& source) {
   try {
-    const HubOptions hub{source.tokenizer_revision, source.download_dir, source.hf_token};
-    return Tokenizer(ModelSource(source.tokenizer, hub).fetch_tokenizer());
+    return Tokenizer(
+        open_source(source, source.tokenizer, source.tokenizer_revision).fetch_tokenizer());
   } catch (const Error& error) {
     throw Error("cannot load the tokenizer (--tokenizer names another): {}", error.what());
   }
