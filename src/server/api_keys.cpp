@@ -7,15 +7,11 @@
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "server/probe_paths.h"
 #include "server/web/page.h"
 
 namespace tokenmill {
 namespace {
-
-// For probes and scrapers. Any other path needs a key, so a new route is guarded by default.
-constexpr std::array<std::string_view, 7> kOpenPaths = {
-    "/health",       "/ping",           "/version",        "/metrics",
-    "/health/ready", "/v2/health/live", "/v2/health/ready"};
 
 ApiKeys::Digest digest_of(std::string_view key) {
   ApiKeys::Digest digest{};
@@ -27,8 +23,10 @@ ApiKeys::Digest digest_of(std::string_view key) {
 
 }  // namespace
 
+// All but the listed paths do, so a new route is guarded by default.
 bool needs_key(std::string_view path) {
-  return std::ranges::count(kOpenPaths, path) == 0 && !web::is_page_file(path);
+  return std::ranges::count(kProbePaths, path) == 0 && path != "/version" &&
+         !web::is_page_file(path);
 }
 
 ApiKeys::ApiKeys(const std::vector<std::string>& keys) {

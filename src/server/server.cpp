@@ -11,6 +11,7 @@
 #include "server/gateway.h"
 #include "server/http/router.h"
 #include "server/http/transport.h"
+#include "server/probe_paths.h"
 #include "server/routes.h"
 
 namespace tokenmill {
@@ -43,10 +44,8 @@ std::shared_ptr<http::TlsContext> load_tls(const ServerOptions& options) {
                         .refresh = options.enable_ssl_refresh});
 }
 
-// Probes, scrapers and the web page's charts call every few seconds.
 std::function<bool(const std::string&)> routine_paths(const ServerOptions& options) {
-  std::set<std::string> paths = {"/health",       "/ping",           "/metrics",
-                                 "/health/ready", "/v2/health/live", "/v2/health/ready"};
+  std::set<std::string> paths(kProbePaths.begin(), kProbePaths.end());
   for (const std::string& path : options.unlogged_paths) {
     paths.insert(http::route_path(path, options.root_path));
   }
