@@ -18,16 +18,7 @@ namespace http {
 class Transport;
 }
 
-// The HTTP server, in the order that `serve` uses it:
-//
-//   Server server(options.server);  // first, so that a taken port fails at once
-//   Prompter prompter(options.frontend, tokenizer_folder);
-//   GenerationDefaults defaults = read_generation_defaults(options.frontend, model_folder);
-//   ...load the weights and start the engine loop...
-//   ServedModel model(options, std::move(prompter), std::move(defaults), loop);
-//   server.start(model);
-//   ...wait for a signal, or for the engine to fail...
-//   server.stop();
+// The HTTP server. Make it before the model loads, so that a taken port fails at once.
 class Server {
  public:
   // Reads any TLS files and takes the port. Connections are refused until start(). Throws Error.

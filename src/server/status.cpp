@@ -118,15 +118,10 @@ http::Response show_model(const http::Request& request, const ServedModel& model
 }
 
 http::Handler reset_prefix_cache(ServedModel& model) {
-  return [&model](const std::shared_ptr<http::Exchange>& exchange) {
-    const auto reset = [&model, exchange] {
-      model.reset_prefix_cache();
-      exchange->respond({});
-    };
-    answer_errors(*exchange, [&] {
-      model.prepare(0, [exchange, reset] { answer_errors(*exchange, reset); });
-    });
-  };
+  return quick_route([&model](const http::Request& request) {
+    model.reset_prefix_cache();
+    return health(request, model);
+  });
 }
 
 }  // namespace tokenmill::status

@@ -21,7 +21,7 @@ http::Response server_info(const http::Request& request, const ServedModel& mode
 http::Response list_models(const http::Request& request, const ServedModel& model);
 http::Response show_model(const http::Request& request, const ServedModel& model);
 
-// It waits for the engine, and so runs on a worker.
+// The engine does it before its next step. Answers as health() does.
 http::Handler reset_prefix_cache(ServedModel& model);
 
 }  // namespace tokenmill::status
