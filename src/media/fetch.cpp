@@ -1,9 +1,9 @@
 #include "media/fetch.h"
 
 #include <algorithm>
-#include <cctype>
 #include <fstream>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/strings.h"
 #include "bridge/call.h"
@@ -17,12 +17,6 @@ namespace fs = std::filesystem;
 using Clock = std::chrono::steady_clock;
 
 constexpr int kMaxRedirects = 5;
-
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return lower;
-}
 
 void check_size(size_t bytes, const MediaPolicy& policy) {
   if (bytes > policy.max_bytes) {
@@ -64,7 +58,7 @@ std::string read_local(const fs::path& path, const MediaPolicy& policy) {
 std::string bare_host(std::string_view host) {
   if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
   if (host.ends_with('.')) host.remove_suffix(1);
-  return lower_case(host);
+  return ascii_lower(host);
 }
 
 // One request. The body of a 2xx response goes to `body`.
@@ -115,7 +109,7 @@ std::string download(hub::Url url, const MediaPolicy& policy) {
 }
 
 std::string fetch(std::string_view url, const MediaPolicy& policy) {
-  const std::string scheme = lower_case(url.substr(0, url.substr(0, 8).find(':') + 1));
+  const std::string scheme = ascii_lower(url.substr(0, url.substr(0, 8).find(':') + 1));
   if (scheme == "http:" || scheme == "https:") return download(parse(url), policy);
   if (scheme == "file:") return read_local(parse(url).path, policy);
   if (scheme != "data:") throw Error("the URL must start with data:, http:, https: or file:");

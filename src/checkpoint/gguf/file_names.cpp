@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cctype>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/strings.h"
 
@@ -15,18 +15,6 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kExtension = ".gguf";
 constexpr std::string_view kSeparators = "-._/";
-
-std::string lower(std::string_view text) {
-  std::string result(text);
-  for (char& c : result) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return result;
-}
-
-std::string upper(std::string_view text) {
-  std::string result(text);
-  for (char& c : result) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
-  return result;
-}
 
 struct Split {
   std::string_view stem;
@@ -48,7 +36,7 @@ std::optional<Split> split_of(std::string_view name) {
 // Without the extension or the number of a part.
 std::string stem_of(std::string_view name) {
   const std::optional<Split> split = split_of(name);
-  return lower(split ? split->stem : name.substr(0, name.size() - kExtension.size()));
+  return ascii_lower(split ? split->stem : name.substr(0, name.size() - kExtension.size()));
 }
 
 bool ends_with_word(std::string_view text, std::string_view word) {
@@ -91,7 +79,7 @@ std::vector<std::string> files_under(const fs::path& folder) {
 std::vector<std::string> models_among(const std::vector<std::string>& files) {
   std::vector<std::string> models;
   for (const std::string& file : files) {
-    const std::string name = lower(fs::path(file).filename().string());
+    const std::string name = ascii_lower(fs::path(file).filename().string());
     // Image towers and calibration data are GGUF files too.
     const bool is_other = name.starts_with('.') || name.find("mmproj") != std::string::npos ||
                           name.starts_with("imatrix") || name.ends_with("imatrix.gguf");
@@ -108,7 +96,7 @@ std::optional<std::string> choose_model(const std::vector<std::string>& files,
     const std::string first = part_names(std::string(wanted)).front();
     return std::ranges::count(files, first) > 0 ? std::optional(first) : std::nullopt;
   }
-  const std::string word = lower(wanted);
+  const std::string word = ascii_lower(wanted);
   std::vector<std::string> found = models_among(files);
   std::erase_if(found, [&](const std::string& name) {
     return !word.empty() && !ends_with_word(stem_of(name), word);
@@ -140,14 +128,14 @@ std::vector<std::string> usual_names(std::string_view repository, std::string_vi
   if (wanted.ends_with(kExtension)) return {part_names(std::string(wanted)).front()};
   std::string_view model = repository.substr(repository.find('/') + 1);
   // "Model-GGUF", or "Model-Q4_K_M-GGUF" for a repository of one file.
-  for (const std::string& word : {std::string("gguf"), lower(wanted)}) {
-    if (model.size() > word.size() && ends_with_word(lower(model), word)) {
+  for (const std::string& word : {std::string("gguf"), ascii_lower(wanted)}) {
+    if (model.size() > word.size() && ends_with_word(ascii_lower(model), word)) {
       model.remove_suffix(word.size() + 1);
     }
   }
   std::vector<std::string> names;
-  for (const std::string& stem : {std::string(model), lower(model)}) {
-    for (const std::string& type : {upper(wanted), lower(wanted)}) {
+  for (const std::string& stem : {std::string(model), ascii_lower(model)}) {
+    for (const std::string& type : {ascii_upper(wanted), ascii_lower(wanted)}) {
       for (const char separator : {'-', '.'}) {
         const std::string name = fmt::format("{}{}{}.gguf", stem, separator, type);
         if (std::ranges::count(names, name) == 0) names.push_back(name);

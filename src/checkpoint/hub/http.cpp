@@ -8,7 +8,9 @@
 #include <exception>
 #include <utility>
 
+#include "base/ascii.h"
 #include "base/files.h"
+#include "base/strings.h"
 
 namespace tokenmill::hub {
 namespace {
@@ -28,11 +30,6 @@ struct Transfer {
   std::exception_ptr failure;
 };
 
-std::string trim(std::string_view text) {
-  text = text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
-  return std::string(text.substr(std::min(text.size(), text.find_first_not_of(" \t"))));
-}
-
 size_t on_header(char* data, size_t, size_t size, Transfer* transfer) {
   const std::string_view line(data, size);
   transfer->last_heard = Clock::now();
@@ -41,9 +38,7 @@ size_t on_header(char* data, size_t, size_t size, Transfer* transfer) {
   if (line.starts_with("HTTP/")) {
     transfer->response = {};  // What came before was a proxy's answer.
   } else if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
-    std::string name(line.substr(0, colon));
-    std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
-    transfer->response.headers[name] = trim(line.substr(colon + 1));
+    transfer->response.headers[ascii_lower(line.substr(0, colon))] = trim(line.substr(colon + 1));
   }
   return size;
 }

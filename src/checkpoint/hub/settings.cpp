@@ -4,10 +4,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cctype>
 #include <cstdlib>
 #include <initializer_list>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/log.h"
@@ -29,8 +29,7 @@ std::string variable(std::initializer_list<const char*> names, const std::string
 }
 
 bool is_on(std::initializer_list<const char*> names) {
-  std::string value = variable(names);
-  std::ranges::transform(value, value.begin(), [](unsigned char c) { return std::tolower(c); });
+  const std::string value = ascii_lower(variable(names));
   return value == "1" || value == "true" || value == "yes" || value == "on";
 }
 

@@ -7,6 +7,7 @@
 #include <set>
 #include <string_view>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "checkpoint/quantized/settings.h"
@@ -39,12 +40,11 @@ constexpr TypeName kTypes[] = {
 }
 
 // The tool's older interface puts the model's type into the names.
-std::vector<std::string> weight_files_for(std::string type) {
-  for (char& c : type) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+std::vector<std::string> weight_files_for(std::string_view type) {
   std::vector<std::string> stems = {"quant_model_weights", "quant_model_weight"};
   const auto is_plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
   if (!type.empty() && std::ranges::all_of(type, is_plain)) {
-    stems.insert(stems.begin(), "quant_model_weight_" + type);
+    stems.insert(stems.begin(), "quant_model_weight_" + ascii_lower(type));
   }
   std::vector<std::string> files;
   for (const std::string& stem : stems) {

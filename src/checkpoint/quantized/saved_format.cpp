@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cctype>
 #include <string_view>
 
+#include "base/ascii.h"
 #include "checkpoint/quantized/readers.h"
 
 namespace tokenmill {
@@ -47,8 +47,7 @@ std::optional<SavedFormat> detect_saved_format(const std::filesystem::path& fold
                                                const Config& config) {
   ModelSettings model{folder, quantization_section(config)};
   if (model.quantization) {
-    model.method = model.quantization->find<std::string>("quant_method").value_or("");
-    for (char& c : model.method) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+    model.method = ascii_lower(model.quantization->find<std::string>("quant_method").value_or(""));
   }
   std::vector<std::string_view> known;
   for (const Reader& reader : readers()) {

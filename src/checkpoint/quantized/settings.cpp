@@ -3,11 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cctype>
 #include <memory>
 #include <utility>
 #include <vector>
 
+#include "base/ascii.h"
 #include "base/json.h"
 #include "checkpoint/weight_files.h"
 
@@ -20,8 +20,8 @@ std::optional<Config> read_settings_file(const std::filesystem::path& path) {
 
 std::string read_choice(const Config& settings, std::string_view key,
                         std::initializer_list<std::string_view> allowed) {
-  std::string word = settings.find<std::string>(key).value_or(std::string(*allowed.begin()));
-  for (char& c : word) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  std::string word =
+      ascii_lower(settings.find<std::string>(key).value_or(std::string(*allowed.begin())));
   if (std::ranges::find(allowed, word) != allowed.end()) return word;
   settings.reject_value(key, fmt::format("{}", fmt::join(allowed, " or ")));
 }

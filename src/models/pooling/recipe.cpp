@@ -1,8 +1,8 @@
 #include "models/pooling/recipe.h"
 
 #include <algorithm>
-#include <cctype>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "models/pooling/families.h"
@@ -12,8 +12,7 @@ namespace tokenmill {
 namespace {
 
 PoolingMode mode_named(const std::string& pooling_type) {
-  std::string name = pooling_type;
-  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
+  const std::string name = ascii_lower(pooling_type);
   if (name == "cls") return PoolingMode::first;
   if (name == "last") return PoolingMode::last;
   if (name == "mean") return PoolingMode::mean;
