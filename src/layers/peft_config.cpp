@@ -3,13 +3,12 @@
 #include <algorithm>
 #include <cctype>
 #include <cmath>
-#include <memory>
 #include <string_view>
 #include <utility>
 
 #include "base/error.h"
 #include "base/json.h"
-#include "checkpoint/config.h"
+#include "checkpoint/config_file.h"
 #include "checkpoint/name_pattern.h"
 #include "checkpoint/weight_files.h"
 
@@ -36,7 +35,8 @@ constexpr std::pair<const char*, const char*> kUnsupported[] = {
 // The other initializations also change the base model's weights.
 constexpr std::string_view kPlainInitializations[] = {"gaussian", "eva", "orthogonal", "mica"};
 
-void refuse_unsupported(const Json& json, const Config& config) {
+void refuse_unsupported(const Config& config) {
+  const Json& json = config.json();
   if (config.find<std::string>("peft_type").value_or("LORA") != "LORA") {
     config.reject_value("peft_type", "LORA");
   }
@@ -73,15 +73,14 @@ std::optional<NamePattern> matcher_for(const std::string& pattern) {
 
 // T is the type that the values must have.
 template <class T>
-std::vector<PeftConfig::Override> read_overrides(const Json& json, const Config& config,
-                                                 const char* key) {
+std::vector<PeftConfig::Override> read_overrides(const Config& config, const char* key) {
   std::vector<PeftConfig::Override> overrides;
   const std::optional<Config> section = config.section(key);
   if (!section) return overrides;
-  for (const auto& entry : json.at(key).items()) {
-    const std::optional<NamePattern> matches = matcher_for(entry.key());
-    if (!matches) section->reject(entry.key(), "is not a regular expression that we can read");
-    overrides.push_back({*matches, static_cast<double>(section->positive<T>(entry.key()))});
+  for (const std::string& pattern : section->keys()) {
+    const std::optional<NamePattern> matches = matcher_for(pattern);
+    if (!matches) section->reject(pattern, "is not a regular expression that we can read");
+    overrides.push_back({*matches, static_cast<double>(section->positive<T>(pattern))});
   }
   return overrides;
 }
@@ -101,15 +100,13 @@ PeftConfig::PeftConfig(const std::filesystem::path& folder) {
   if (!is_listed(path)) {
     throw Error("{} is not an adapter folder: it has no adapter_config.json", folder.string());
   }
-  const auto json = std::make_shared<const Json>(read_json_file(path));
-  if (!json->is_object()) throw Error("{} must hold a JSON object", path.string());
-  const Config config(json, path.string());
-  refuse_unsupported(*json, config);
+  const Config config = read_config_file(path);
+  refuse_unsupported(config);
   rank_ = config.positive<int>("r", kDefaultRankAndAlpha);
   alpha_ = config.find<double>("lora_alpha").value_or(kDefaultRankAndAlpha);
   is_rank_stabilized_ = config.flag("use_rslora");
-  ranks_ = read_overrides<int>(*json, config, "rank_pattern");
-  alphas_ = read_overrides<double>(*json, config, "alpha_pattern");
+  ranks_ = read_overrides<int>(config, "rank_pattern");
+  alphas_ = read_overrides<double>(config, "alpha_pattern");
 }
 
 int PeftConfig::rank_of(const std::string& module) const {

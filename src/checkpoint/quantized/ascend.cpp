@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "checkpoint/config_file.h"
 #include "checkpoint/quantized/ascend_description.h"
 #include "checkpoint/quantized/ascend_layer.h"
 #include "checkpoint/quantized/ascend_smoothing.h"
@@ -57,7 +58,7 @@ bool holds_description(const Config& settings) {
 }
 
 std::optional<Config> read_entries(const ModelSettings& model) {
-  if (const auto file = find_ascend_description(model.folder)) return read_settings_file(*file);
+  if (const auto file = find_ascend_description(model.folder)) return read_config_file(*file);
   if (!model.method.empty() && model.method != "ascend") return std::nullopt;
   if (model.quantization && holds_description(*model.quantization)) return model.quantization;
   refuse_undescribed_ascend_weights(model.folder);

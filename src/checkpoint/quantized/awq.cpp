@@ -4,6 +4,7 @@
 #include <array>
 #include <memory>
 
+#include "checkpoint/config_file.h"
 #include "checkpoint/quantized/column_major.h"
 #include "checkpoint/quantized/readers.h"
 #include "checkpoint/quantized/settings.h"
@@ -37,7 +38,7 @@ void lower_layer(TensorMap& tensors, const std::string& layer, int group_size) {
 std::optional<Config> find_settings(const ModelSettings& model) {
   if (model.quantization) return model.method == "awq" ? model.quantization : std::nullopt;
   // Other tools use this name too.
-  const std::optional<Config> legacy = read_settings_file(model.folder / "quant_config.json");
+  const std::optional<Config> legacy = find_config_file(model.folder / "quant_config.json");
   return legacy && legacy->find<int>("w_bit") ? legacy : std::nullopt;
 }
 

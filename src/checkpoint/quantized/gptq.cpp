@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/json.h"
+#include "checkpoint/config_file.h"
 #include "checkpoint/quantized/column_major.h"
 #include "checkpoint/quantized/readers.h"
 #include "checkpoint/quantized/settings.h"
@@ -126,7 +127,7 @@ void lower_layer(TensorMap& tensors, const std::string& layer, const Gptq& gptq)
 // The settings are in config.json, in a file of their own, or partly in each.
 std::optional<Config> find_settings(const ModelSettings& model) {
   if (model.quantization && !model.method.empty() && model.method != "gptq") return std::nullopt;
-  std::optional<Config> file = read_settings_file(model.folder / "quantize_config.json");
+  std::optional<Config> file = find_config_file(model.folder / "quantize_config.json");
   if (!file) return model.method == "gptq" ? model.quantization : std::nullopt;
   if (model.quantization) return model.quantization->with_defaults(dump_json(file->json()));
   read_choice(*file, "quant_method", {"gptq"});

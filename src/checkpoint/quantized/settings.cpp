@@ -3,20 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <memory>
 #include <utility>
 #include <vector>
 
 #include "base/ascii.h"
-#include "base/json.h"
-#include "checkpoint/weight_files.h"
 
 namespace tokenmill::quantized {
-
-std::optional<Config> read_settings_file(const std::filesystem::path& path) {
-  if (!is_listed(path)) return std::nullopt;
-  return Config(std::make_shared<const Json>(read_json_file(path)), path.string());
-}
 
 std::string read_choice(const Config& settings, std::string_view key,
                         std::initializer_list<std::string_view> allowed) {

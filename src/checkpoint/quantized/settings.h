@@ -1,8 +1,6 @@
 #pragma once
 
-#include <filesystem>
 #include <initializer_list>
-#include <optional>
 #include <string>
 #include <string_view>
 
@@ -11,9 +9,6 @@
 
 // Reading what quantization tools say about their files. Everything throws Error.
 namespace tokenmill::quantized {
-
-// The object in a JSON file, if there is such a file.
-std::optional<Config> read_settings_file(const std::filesystem::path& path);
 
 // A string in lower case, which must be one of `allowed`. The first of them is the default.
 std::string read_choice(const Config& settings, std::string_view key,

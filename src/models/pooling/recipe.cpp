@@ -4,7 +4,7 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
-#include "base/json.h"
+#include "checkpoint/config_file.h"
 #include "models/pooling/families.h"
 #include "models/pooling/sentence_transformers.h"
 
@@ -38,10 +38,8 @@ std::vector<std::string> read_labels(const Config& config) {
 
 // Cross-encoders have stated their activation in three places, from version to version.
 std::optional<std::string> stated_activation(const ModelFiles& files) {
-  const std::filesystem::path newest = files.folder / "config_sentence_transformers.json";
-  if (std::filesystem::exists(newest)) {
-    const Config config(std::make_shared<const Json>(read_json_file(newest)), newest.string());
-    if (auto name = config.find<std::string>("activation_fn")) return name;
+  if (const auto newest = find_config_file(files.folder / "config_sentence_transformers.json")) {
+    if (auto name = newest->find<std::string>("activation_fn")) return name;
   }
   if (const std::optional<Config> section = files.config.section("sentence_transformers")) {
     if (auto name = section->find<std::string>("activation_fn")) return name;

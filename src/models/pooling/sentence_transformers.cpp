@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "checkpoint/config_file.h"
 
 namespace tokenmill {
 namespace {
@@ -33,8 +34,6 @@ Config config_of(Json object, const fs::path& path) {
     throw Error("{} holds {} where an object belongs", path.string(), object.type_name());
   return {std::make_shared<const Json>(std::move(object)), path.string()};
 }
-
-Config read_config(const fs::path& path) { return config_of(read_json_file(path), path); }
 
 // Classes move between Python modules from version to version.
 std::string class_name(const std::string& path) { return path.substr(path.rfind('.') + 1); }
@@ -67,7 +66,7 @@ Activation read_dense_activation(const Config& config) {
 }
 
 DenseModule read_dense(const fs::path& folder) {
-  const Config config = read_config(folder / "config.json");
+  const Config config = read_config_file(folder / "config.json");
   if (config.flag("use_residual")) config.reject("use_residual", "is not supported");
   return {.folder = folder,
           .inputs = config.positive<int>("in_features"),
@@ -77,7 +76,7 @@ DenseModule read_dense(const fs::path& folder) {
 }
 
 Config read_optional_config(const fs::path& path) {
-  return fs::exists(path) ? read_config(path) : config_of(Json::object(), path);
+  return find_config_file(path).value_or(config_of(Json::object(), path));
 }
 
 void read_text_settings(const fs::path& folder, PoolingRecipe& recipe) {
@@ -102,7 +101,7 @@ void add_module(const fs::path& folder, const Config& module, PoolingRecipe& rec
   if (kind == "Transformer" && path.empty() && !pooled) {
     read_text_settings(folder, recipe);
   } else if (kind == "Pooling" && !pooled) {
-    recipe.modes = read_modes(read_config(folder / path / "config.json"));
+    recipe.modes = read_modes(read_config_file(folder / path / "config.json"));
   } else if (kind == "Dense" && pooled && !recipe.rules.normalizes) {
     recipe.dense.push_back(read_dense(folder / path));
   } else if (kind == "Normalize" && pooled) {

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "checkpoint/config_file.h"
 
 namespace tokenmill {
 namespace {
@@ -13,16 +14,11 @@ using Numbers = std::vector<double>;
 constexpr std::string_view kCommonDefaults = R"({"do_resize": true, "do_rescale": true,
     "do_normalize": true, "rescale_factor": 0.00392156862745098})";
 
-std::optional<Config> read_if_present(const std::filesystem::path& path) {
-  if (!std::filesystem::exists(path)) return std::nullopt;
-  return Config(std::make_shared<const Json>(read_json_file(path)), path.string());
-}
-
 // Transformers 5 saves the settings inside processor_config.json, and looks there first.
 Config read_settings_file(const std::filesystem::path& folder) {
-  const std::optional<Config> whole = read_if_present(folder / "processor_config.json");
+  const std::optional<Config> whole = find_config_file(folder / "processor_config.json");
   std::optional<Config> settings = whole ? whole->section("image_processor") : std::nullopt;
-  if (!settings) settings = read_if_present(folder / "preprocessor_config.json");
+  if (!settings) settings = find_config_file(folder / "preprocessor_config.json");
   if (!settings) {
     throw Error("{} has no preprocessor_config.json, which says how to prepare images",
                 folder.string());
