@@ -1,10 +1,8 @@
 #include "checkpoint/quantized/column_major.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
-#include "base/error.h"
 #include "base/rounding.h"
 
 namespace tokenmill::quantized {
@@ -74,9 +72,7 @@ void OutputGroups::read(int output, QuantizedRow& to) const {
   const FloatMatrix scales{*scales_.type, static_cast<int>(to.scales.size()), weights_.rows,
                            scales_.data.data()};
   scales.transposed().decode(output, 0, to.scales);
-  if (!std::ranges::all_of(to.scales, [](float scale) { return std::isfinite(scale); })) {
-    throw Error("{} has a value that is NaN or infinite", scales_.where());
-  }
+  expect_finite(scales_, to.scales);
   const int fields = 32 / packing_.bits;
   const int field =
       packing_.field_order.empty() ? output % fields : packing_.field_order[output % fields];

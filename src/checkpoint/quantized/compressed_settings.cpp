@@ -47,13 +47,8 @@ std::string read_scaling(const Config& weights, CompressedGroup& group) {
     group.block = {1, strategy == "group" ? read_group_size(weights, "group_size", 0) : 0};
     return describe_groups(group.block.columns);
   }
-  const std::vector<int> sizes =
-      weights.find<std::vector<int>>("block_structure").value_or(std::vector<int>());
-  if (sizes.size() != 2 || sizes[0] <= 0 || sizes[1] <= 0 || sizes[1] % 16 != 0) {
-    weights.reject_value("block_structure", "two sizes, the second a multiple of 16");
-  }
-  group.block = {sizes[0], sizes[1]};
-  return fmt::format("blocks of {}x{}", sizes[0], sizes[1]);
+  group.block = read_block_size(weights, "block_structure");
+  return fmt::format("blocks of {}x{}", group.block.rows, group.block.columns);
 }
 
 // `dynamic` is true, false or "local".

@@ -11,15 +11,6 @@
 namespace tokenmill::quantized {
 namespace {
 
-Extent read_block(const Config& settings) {
-  const auto sizes = settings.find<std::vector<int>>("weight_block_size");
-  if (!sizes) return {};
-  if (sizes->size() != 2 || sizes->front() <= 0 || sizes->back() <= 0 || sizes->back() % 16 != 0) {
-    settings.reject_value("weight_block_size", "two sizes, the second a multiple of 16");
-  }
-  return {sizes->front(), sizes->back()};
-}
-
 void lower_layer(TensorMap& tensors, const std::string& layer, const char* scales_suffix,
                  Extent block) {
   const StoredTensor stored_scales = *take_if_present(tensors, layer + scales_suffix);
@@ -40,11 +31,12 @@ std::optional<SavedFormat> detect_fp8(const ModelSettings& model) {
   const Config& settings = *model.quantization;
   read_choice(settings, "fmt", {"e4m3"});
   read_choice(settings, "activation_scheme", {"dynamic", "static"});
-  const Extent block = read_block(settings);
+  const bool has_blocks = settings.find<std::vector<int>>("weight_block_size").has_value();
+  const Extent block = has_blocks ? read_block_size(settings, "weight_block_size") : Extent();
   const NamePattern is_skipped =
       read_name_parts(settings, {"ignored_layers", "modules_to_not_convert"});
 
-  SavedFormat format{.variant = block.rows > 0
+  SavedFormat format{.variant = has_blocks
                                     ? fmt::format("blocks of {}x{}", block.rows, block.columns)
                                     : "per tensor"};
   format.settings = format.variant;

@@ -77,6 +77,11 @@ void expect_shape(const StoredTensor& tensor, std::initializer_list<int64_t> sha
   throw_bad_shape(tensor, fmt::format("[{}]", fmt::join(shape, ", ")));
 }
 
+void expect_finite(const StoredTensor& tensor, std::span<const float> values) {
+  if (std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) return;
+  throw Error("{} has a value that is NaN or infinite", tensor.where());
+}
+
 Extent extent_of(const StoredTensor& tensor) {
   const auto is_plausible = [](uint64_t size) { return size > 0 && size <= kLongestAxis; };
   if (tensor.shape.size() != 2 || !std::ranges::all_of(tensor.shape, is_plausible)) {
@@ -96,9 +101,7 @@ std::vector<float> read_numbers(const StoredTensor& tensor, size_t count) {
   if (tensor.dtype == "U8") convert<uint8_t>(tensor, 0, values);
   if (tensor.dtype == "I32") convert<int32_t>(tensor, 0, values);
   if (tensor.dtype == "I64") convert<int64_t>(tensor, 0, values);
-  if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
-    throw Error("{} has a value that is NaN or infinite", tensor.where());
-  }
+  expect_finite(tensor, values);
   return values;
 }
 
@@ -142,8 +145,7 @@ void Grid::read(int row, std::span<float> to) const {
   } else {
     for (int i = 0; i < groups_; ++i) to[i] = e8m0_to_float(element<uint8_t>(tensor_, first + i));
   }
-  if (std::ranges::all_of(to, [](float value) { return std::isfinite(value); })) return;
-  throw Error("{} has a value that is NaN or infinite", tensor_.where());
+  expect_finite(tensor_, to);
 }
 
 void add_weight(TensorMap& tensors, const std::string& layer, const StoredTensor& codes,

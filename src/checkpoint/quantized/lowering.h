@@ -27,6 +27,8 @@ void discard_cache_scales(TensorMap& tensors);
 
 void expect_dtype(const StoredTensor& tensor, std::initializer_list<std::string_view> dtypes);
 void expect_shape(const StoredTensor& tensor, std::initializer_list<int64_t> shape);
+// `values` were read from the tensor.
+void expect_finite(const StoredTensor& tensor, std::span<const float> values);
 
 struct Extent {
   int rows = 0;

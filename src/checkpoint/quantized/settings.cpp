@@ -30,6 +30,14 @@ std::string describe_groups(int group_size) {
   return group_size > 0 ? fmt::format("groups of {}", group_size) : "per channel";
 }
 
+Extent read_block_size(const Config& settings, std::string_view key) {
+  const std::vector<int> sizes = settings.find<std::vector<int>>(key).value_or(std::vector<int>());
+  if (sizes.size() != 2 || sizes[0] <= 0 || sizes[1] <= 0 || sizes[1] % 16 != 0) {
+    settings.reject_value(key, "two sizes, the second a multiple of 16");
+  }
+  return {sizes[0], sizes[1]};
+}
+
 NamePattern read_pattern(const Config& settings, std::string_view key, const std::string& pattern) {
   if (std::optional<NamePattern> compiled = compile_pattern(pattern)) return std::move(*compiled);
   settings.reject(key, fmt::format("has the pattern '{:.80}', which we cannot read", pattern));

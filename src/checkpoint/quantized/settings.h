@@ -6,6 +6,7 @@
 
 #include "checkpoint/config.h"
 #include "checkpoint/name_pattern.h"
+#include "checkpoint/quantized/lowering.h"
 
 // Reading what quantization tools say about their files. Everything throws Error.
 namespace tokenmill::quantized {
@@ -17,6 +18,9 @@ std::string read_choice(const Config& settings, std::string_view key,
 // 0 for one group in each row, which tools write as -1.
 int read_group_size(const Config& settings, std::string_view key, int fallback);
 std::string describe_groups(int group_size);
+
+// The rows and columns that one scale covers.
+Extent read_block_size(const Config& settings, std::string_view key);
 
 // `pattern` is a regular expression that stands under `key`.
 NamePattern read_pattern(const Config& settings, std::string_view key, const std::string& pattern);
