@@ -14,8 +14,8 @@
 #include "base/json.h"
 #include "base/rounding.h"
 #include "base/strings.h"
+#include "checkpoint/byte_reader.h"
 #include "checkpoint/gguf/tensor_types.h"
-#include "checkpoint/pickle/byte_reader.h"
 
 namespace tokenmill::gguf {
 namespace {

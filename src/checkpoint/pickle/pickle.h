@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "checkpoint/pickle/byte_reader.h"
+#include "checkpoint/byte_reader.h"
 
 namespace tokenmill {
 

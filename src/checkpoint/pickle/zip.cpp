@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "checkpoint/pickle/byte_reader.h"
+#include "checkpoint/byte_reader.h"
 
 namespace tokenmill {
 namespace {
