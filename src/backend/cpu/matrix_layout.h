@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "backend/cpu/kernels/kernels.h"
 #include "backend/sources.h"
@@ -13,6 +14,11 @@ std::optional<QuantScheme> packed_scheme(const MatrixSource& source, const Matri
 // Whether a part's codes are packed as they are.
 inline bool keeps_codes(const MatrixSource& source, const MatrixPart& part) {
   return part.quantized() != nullptr && !source.requantize;
+}
+
+// The input that each place in a packed row stands for. Empty for the plain order.
+inline std::vector<int32_t> packed_columns(const MatrixSource& source, const MatrixPart& part) {
+  return keeps_codes(source, part) ? part.quantized()->columns_by_group() : std::vector<int32_t>();
 }
 
 // How a matrix whose parts are all packed alike is cut into the panels that one instruction set

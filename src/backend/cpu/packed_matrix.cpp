@@ -12,11 +12,6 @@
 namespace tokenmill::cpu {
 namespace {
 
-std::vector<int32_t> packed_columns(const MatrixSource& source) {
-  const MatrixPart& part = source.parts.front();
-  return keeps_codes(source, part) ? part.quantized()->columns_by_group() : std::vector<int32_t>();
-}
-
 void encode_int8_row(std::span<const float> values, QuantizedRow& to) {
   for (size_t first = 0; first < values.size(); first += kBlockValues) {
     const size_t count = std::min<size_t>(kBlockValues, values.size() - first);
@@ -72,7 +67,7 @@ class RowPacker {
 
 void pack_section(const MatrixSource& source, const MatrixLayout& layout, std::byte* to,
                   ThreadPool& pool) {
-  const std::vector<int32_t> columns = packed_columns(source);
+  const std::vector<int32_t> columns = packed_columns(source, source.parts.front());
   std::mutex mutex;
   std::exception_ptr failure;
   pool.parallel_for(layout.panels, [&](int panel, int) {
@@ -95,7 +90,7 @@ PackedSection::PackedSection(const Section& section, const MatrixLayout& layout,
     : layout_(layout),
       place_(section.place),
       data_(data),
-      columns_(packed_columns(section.source)) {
+      columns_(packed_columns(section.source, section.source.parts.front())) {
   const InputRule& rule = section.source.parts.front().input_rule();
   rounding_ = rule.rounding.value_or(StaticRounding{.scale = 0});
   const size_t padded = static_cast<size_t>(layout.blocks) * kBlockValues;

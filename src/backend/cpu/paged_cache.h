@@ -26,11 +26,11 @@ struct PageLayout {
   size_t bytes = 0;
 };
 
-class PagedCache final : public KvCache {
+class PagedCache {
  public:
   PagedCache(const CacheSpec& spec, int pages);
 
-  void release(PageId page) override { memory_.release(page * layout_.bytes, layout_.bytes); }
+  void release(PageId page) { memory_.release(page * layout_.bytes, layout_.bytes); }
 
   const CacheSpec& spec() const { return spec_; }
   const PageLayout& layout() const { return layout_; }

@@ -10,12 +10,8 @@ namespace tokenmill::cpu {
 namespace {
 
 bool are_alike(const MatrixSource& source, const MatrixPart& a, const MatrixPart& b) {
-  const auto order = [&](const MatrixPart& part) {
-    return keeps_codes(source, part) ? part.quantized()->columns_by_group()
-                                     : std::vector<int32_t>();
-  };
   return packed_scheme(source, a) == packed_scheme(source, b) && a.input_rule() == b.input_rule() &&
-         order(a) == order(b);
+         packed_columns(source, a) == packed_columns(source, b);
 }
 
 }  // namespace
