@@ -8,7 +8,7 @@
 namespace tokenmill {
 
 StopMatcher::Pattern::Pattern(std::string stop) : stop_(std::move(stop)), borders_(stop_.size()) {
-  check(!stop_.empty(), "a stop string is empty");
+  check(!stop_.empty(), "a stop string that is not empty");
   for (size_t i = 1; i < stop_.size(); ++i) borders_[i] = extend(borders_[i - 1], stop_[i]);
 }
 

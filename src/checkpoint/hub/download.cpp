@@ -55,7 +55,7 @@ class PartialFile {
   std::string digest(const EVP_MD* algorithm, std::string_view prefix) const {
     const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> state(EVP_MD_CTX_new(),
                                                                    EVP_MD_CTX_free);
-    check(state && EVP_DigestInit(state.get(), algorithm) == 1, "OpenSSL cannot hash");
+    check(state && EVP_DigestInit(state.get(), algorithm) == 1, "a hash that OpenSSL has");
     EVP_DigestUpdate(state.get(), prefix.data(), prefix.size());
     std::vector<char> chunk(1 << 20);
     for (uint64_t position = 0; position < size_;) {

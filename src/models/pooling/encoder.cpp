@@ -79,7 +79,7 @@ class Encoder final : public Model {
   }
 
   std::span<float> logits(int /*first*/, int /*count*/) override {
-    check(false, "an encoder has no logits");
+    check(false, "logits are read only from a model with a head");
     return {};
   }
 
