@@ -7,7 +7,6 @@
 #include "models/max_length.h"
 
 namespace tokenmill {
-namespace {
 
 int read_at_most(const Config& config, std::string_view key, std::optional<int> fallback,
                  int limit) {
@@ -15,8 +14,6 @@ int read_at_most(const Config& config, std::string_view key, std::optional<int> 
   if (value > limit) config.reject_value(key, fmt::format("at most {}", limit));
   return value;
 }
-
-}  // namespace
 
 int read_width(const Config& config, std::string_view key, std::optional<int> fallback) {
   return read_at_most(config, key, fallback, kLargestWidth);
@@ -41,6 +38,18 @@ AttentionShape read_heads(const Config& config, int hidden_width, const HeadKeys
           .kv_heads = kv_heads,
           .head_width = width,
           .scale = static_cast<float>(1 / std::sqrt(width))};
+}
+
+AttentionShape read_encoder_heads(const Config& config, int hidden_width, std::string_view key) {
+  const int heads = read_count(config, key);
+  if (hidden_width % heads != 0) config.reject_value(key, "a divisor of hidden_size");
+  const int width = hidden_width / heads;
+  return {.query_heads = heads,
+          .kv_heads = heads,
+          .head_width = width,
+          .scale = static_cast<float>(1 / std::sqrt(width)),
+          .qkv_bias = true,
+          .output_bias = true};
 }
 
 DecoderShape read_stack(const Config& config) {

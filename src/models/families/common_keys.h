@@ -15,7 +15,9 @@ namespace tokenmill {
 inline constexpr int kLargestWidth = 1 << 24;
 inline constexpr int kLargestCount = 1 << 14;
 
-// Positive numbers, up to those bounds.
+// Positive numbers, up to `limit` or to those bounds.
+int read_at_most(const Config& config, std::string_view key, std::optional<int> fallback,
+                 int limit);
 int read_width(const Config& config, std::string_view key, std::optional<int> fallback = {});
 int read_count(const Config& config, std::string_view key, std::optional<int> fallback = {});
 
@@ -27,6 +29,9 @@ struct HeadKeys {
   std::string_view width = "head_dim";
 };
 AttentionShape read_heads(const Config& config, int hidden_width, const HeadKeys& keys = {});
+
+// As encoders and image towers have them: with biases, and sharing out hidden_size exactly.
+AttentionShape read_encoder_heads(const Config& config, int hidden_width, std::string_view key);
 
 // Llama's keys, but for those of its attention and rotary.
 DecoderShape read_stack(const Config& config);

@@ -1,6 +1,6 @@
-#include <cmath>
 
 #include "base/error.h"
+#include "models/families/common_keys.h"
 #include "models/pooling/encoder.h"
 #include "models/pooling/families.h"
 
@@ -8,17 +8,9 @@ namespace tokenmill {
 namespace {
 
 AttentionShape read_attention(const Config& config, int hidden_width) {
-  const int heads = config.positive<int>("num_attention_heads");
-  if (hidden_width % heads != 0)
-    config.reject_value("num_attention_heads", "a divisor of hidden_size");
-  const int width = hidden_width / heads;
-  return {.query_heads = heads,
-          .kv_heads = heads,
-          .head_width = width,
-          .scale = static_cast<float>(1 / std::sqrt(width)),
-          .qkv_bias = true,
-          .output_bias = true,
-          .names = {{"self.query", "self.key", "self.value"}, "output.dense"}};
+  AttentionShape attention = read_encoder_heads(config, hidden_width, "num_attention_heads");
+  attention.names = {{"self.query", "self.key", "self.value"}, "output.dense"};
+  return attention;
 }
 
 EncoderShape read_bert_like(const ModelFiles& files) {
@@ -31,15 +23,15 @@ EncoderShape read_bert_like(const ModelFiles& files) {
   if (config.find<std::string>("position_embedding_type").value_or("absolute") != "absolute") {
     config.reject_value("position_embedding_type", "\"absolute\"");
   }
-  const int hidden_width = config.positive<int>("hidden_size");
-  return {.vocab_size = config.positive<int>("vocab_size"),
+  const int hidden_width = read_width(config, "hidden_size");
+  return {.vocab_size = read_width(config, "vocab_size"),
           .hidden_width = hidden_width,
-          .layers = config.positive<int>("num_hidden_layers"),
-          .position_rows = config.positive<int>("max_position_embeddings", 512),
-          .token_types = config.positive<int>("type_vocab_size", 2),
+          .layers = read_count(config, "num_hidden_layers"),
+          .position_rows = read_width(config, "max_position_embeddings", 512),
+          .token_types = read_count(config, "type_vocab_size", 2),
           .norm_epsilon = static_cast<float>(config.positive<double>("layer_norm_eps", 1e-12)),
           .attention = read_attention(config, hidden_width),
-          .mlp = {.inner_width = config.positive<int>("intermediate_size"),
+          .mlp = {.inner_width = read_width(config, "intermediate_size"),
                   .bias = true,
                   .activation = read_activation(config, "hidden_act", Activation::gelu),
                   .names = {.gate = "", .up = "intermediate.dense", .down = "output.dense"}}};

@@ -5,6 +5,7 @@
 
 #include "base/rounding.h"
 #include "models/families.h"
+#include "models/families/common_keys.h"
 #include "models/vision/families.h"
 #include "models/vision/processor_settings.h"
 #include "models/vision/vision_model.h"
@@ -95,8 +96,9 @@ DecoderShape read_text(const Config& config) {
 TowerShape read_tower(const Config& config, const Config& vision) {
   TowerShape shape = read_tower_sizes(vision, "num_attention_heads", "num_hidden_layers");
   shape.patch_bias = true;
-  shape.position_side = vision.positive<int>("image_size") / shape.patches.patch_pixels;
-  shape.patches.cell_patches = config.positive<int>("scale_factor", 2);
+  shape.position_side =
+      read_at_most(vision, "image_size", {}, kLargestEdge) / shape.patches.patch_pixels;
+  shape.patches.cell_patches = read_at_most(config, "scale_factor", 2, kMostCellPatches);
   const int cells_across = shape.position_side / shape.patches.cell_patches;
   if (cells_across == 0 || shape.position_side % shape.patches.cell_patches != 0) {
     config.reject("scale_factor", "must divide the patches across a tile");

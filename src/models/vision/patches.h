@@ -14,6 +14,11 @@ struct PixelScale {
   std::array<float, 3> offsets = {};
 };
 
+// Far beyond any real model. They keep the products of a PatchShape's sizes within an int.
+inline constexpr int kLargestPatchPixels = 256;
+inline constexpr int kMostCellPatches = 64;
+inline constexpr int kMostFrames = 64;
+
 // How a tile is cut up. A square of patches makes a cell, and a square of cells a window.
 struct PatchShape {
   int patch_pixels = 0;  // These three count along one side.

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "checkpoint/config_file.h"
+#include "models/families/common_keys.h"
 
 namespace tokenmill {
 namespace {
@@ -24,12 +25,6 @@ Config read_settings_file(const std::filesystem::path& folder) {
                 folder.string());
   }
   return *settings;
-}
-
-int read_size(const Config& config, std::string_view key, int largest) {
-  const int value = config.positive<int>(key);
-  if (value > largest) config.reject_value(key, fmt::format("at most {}", largest));
-  return value;
 }
 
 }  // namespace
@@ -52,10 +47,11 @@ ProcessorSettings::Size ProcessorSettings::size(std::string_view section, std::s
   for (const Config& source : sources_) {
     const bool overridden = &source == &sources_.front();
     if (!flat_key.empty() && source.find<int>(flat_key)) {
-      return {read_size(source, flat_key, largest), overridden};
+      return {read_at_most(source, flat_key, {}, largest), overridden};
     }
     const std::optional<Config> edges = source.section(section);
-    if (edges && edges->find<int>(edge)) return {read_size(*edges, edge, largest), overridden};
+    if (edges && edges->find<int>(edge))
+      return {read_at_most(*edges, edge, {}, largest), overridden};
   }
   sources_[1].reject(section, fmt::format("must state {}", edge));
 }

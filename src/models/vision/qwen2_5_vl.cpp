@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "models/families.h"
+#include "models/families/common_keys.h"
 #include "models/vision/families.h"
 #include "models/vision/processor_settings.h"
 #include "models/vision/vision_model.h"
@@ -119,8 +120,8 @@ Rotary read_axial_rotary(const Config& vision, int head_width) {
 TowerShape read_tower(const Config& vision, int feature_width) {
   TowerShape shape = read_tower_sizes(vision, "num_heads", "depth");
   PatchShape& patches = shape.patches;
-  patches.cell_patches = vision.positive<int>("spatial_merge_size");
-  patches.frames = vision.positive<int>("temporal_patch_size");
+  patches.cell_patches = read_at_most(vision, "spatial_merge_size", {}, kMostCellPatches);
+  patches.frames = read_at_most(vision, "temporal_patch_size", {}, kMostFrames);
   patches.window_cells = vision.positive<int>("window_size") / patches.cell_pixels();
   if (patches.window_cells == 0) vision.reject("window_size", "must cover a merged patch");
   shape.full_layers =

@@ -3,7 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
+
+#include "models/families/common_keys.h"
 
 namespace tokenmill {
 namespace {
@@ -25,18 +26,11 @@ StepPlan plan_of(const PatchOrder& order, const std::vector<int>& span_sizes) {
 TowerShape read_tower_sizes(const Config& vision, std::string_view heads_key,
                             std::string_view layers_key) {
   TowerShape shape;
-  shape.patches.patch_pixels = vision.positive<int>("patch_size");
-  shape.width = vision.positive<int>("hidden_size");
-  shape.layers = vision.positive<int>(layers_key);
-  const int heads = vision.positive<int>(heads_key);
-  if (shape.width % heads != 0) vision.reject_value(heads_key, "a divisor of hidden_size");
-  shape.attention = {.query_heads = heads,
-                     .kv_heads = heads,
-                     .head_width = shape.width / heads,
-                     .scale = static_cast<float>(1 / std::sqrt(shape.width / heads)),
-                     .qkv_bias = true,
-                     .output_bias = true};
-  shape.mlp = {.inner_width = vision.positive<int>("intermediate_size"),
+  shape.patches.patch_pixels = read_at_most(vision, "patch_size", {}, kLargestPatchPixels);
+  shape.width = read_count(vision, "hidden_size");
+  shape.layers = read_count(vision, layers_key);
+  shape.attention = read_encoder_heads(vision, shape.width, heads_key);
+  shape.mlp = {.inner_width = read_width(vision, "intermediate_size"),
                .bias = true,
                .activation = read_activation(vision, "hidden_act", Activation::silu)};
   return shape;

@@ -290,6 +290,13 @@ TEST(VisionConfig, BadSettingsAreRefusedByName) {
   EXPECT_THAT(refusal(kQwen, R"({"image_token_id": 288})", "{}"), HasSubstr("image_token_id"));
   EXPECT_THAT(refusal(kQwen, "{}", R"({"merge_size": 3})"), HasSubstr("merge_size must be 2"));
   EXPECT_THAT(refusal(kQwen, "{}", R"({"max_pixels": 0})"), HasSubstr("max_pixels"));
+  // The product of these two wraps to 0, and the window is divided by it.
+  EXPECT_THAT(
+      refusal(kQwen, R"({"vision_config": {"patch_size": 65536, "spatial_merge_size": 65536}})",
+              "{}"),
+      HasSubstr("patch_size must be at most"));
+  EXPECT_THAT(refusal(kIdefics, R"({"vision_config": {"image_size": 2000000000}})", "{}"),
+              HasSubstr("image_size must be at most"));
   EXPECT_THAT(refusal(kIdefics, "{}", R"({"resample": 0})"), HasSubstr("resample"));
   EXPECT_THAT(refusal(kIdefics, R"({"scale_factor": 3})", "{}"), HasSubstr("scale_factor"));
   EXPECT_THAT(refusal(kIdefics, "{}", R"({"max_image_size": {"longest_edge": 32}})"),
