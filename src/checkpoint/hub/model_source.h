@@ -6,6 +6,10 @@
 
 namespace tokenmill {
 
+namespace hub {
+class Repository;
+}
+
 // What the command line says about finding a model. Empty means unset. The rest comes from the
 // variables that Hugging Face's own client reads.
 struct HubOptions {
@@ -44,12 +48,11 @@ class ModelSource {
   std::filesystem::path fetch_adapter();
 
  private:
-  class Repository;
   void open(const std::string& place, const std::string& wanted, const HubOptions& options);
   void choose_local_gguf();
 
-  std::filesystem::path folder_;
-  std::unique_ptr<Repository> repository_;  // Null for a local folder.
+  std::filesystem::path folder_;                 // Only if it is local.
+  std::unique_ptr<hub::Repository> repository_;  // Null for a local folder.
 };
 
 }  // namespace tokenmill
