@@ -93,7 +93,7 @@ Json added_token(const Json& token, bool special) {
 Json added_tokens(const Json& config) {
   std::map<int64_t, Json> by_id;
   for (const auto& [id, token] : member(config, "added_tokens_decoder").items()) {
-    by_id[parse_json(id).get<int64_t>()] = added_token(token, member_or(token, "special", false));
+    by_id[Json::parse(id).get<int64_t>()] = added_token(token, member_or(token, "special", false));
   }
   Json tokens = Json::array();
   for (auto& [id, token] : by_id) tokens.push_back(std::move(token));

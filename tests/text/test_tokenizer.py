@@ -268,6 +268,11 @@ def test_tokenizer_json_is_enough(ask, llama2, edited):
         ("tokenizer_config.json", "{", "tokenizer_config.json: invalid JSON"),
         ("tokenizer_config.json", "[]", "tokenizer_config.json must hold a JSON object"),
         ("tokenizer_config.json", '{"legacy": "no"}', "tokenizer_config.json.* bad value"),
+        (
+            "tokenizer_config.json",
+            '{"added_tokens_decoder": {"one": "<x>"}}',
+            "tokenizer_config.json.* bad value",
+        ),
     ],
 )
 def test_damaged_files_are_named(ask, llama2, edited, name, text, message):
