@@ -3,6 +3,8 @@
 #include <gmock/gmock.h>
 
 #include "base/json.h"
+#include "base/temporary_folder.h"
+#include "checkpoint/config_file.h"
 #include "checkpoint/error_of.h"
 
 namespace tokenmill {
@@ -55,6 +57,15 @@ TEST(Config, ErrorsNameFileKeyAndValue) {
   EXPECT_EQ(error_of([&] { config.section("ids"); }),
             R"(config.json: ids must be an object, not [1,"2"])");
   EXPECT_EQ(error_of([] { config_of("[]"); }), "config.json must hold a JSON object");
+}
+
+TEST(ConfigFile, MayBeAbsentButNotABrokenLink) {
+  const TemporaryFolder folder;
+  EXPECT_EQ(find_config_file(folder.write("a.json", R"({"n": 3})"))->positive<int>("n"), 3);
+  const std::filesystem::path link = folder.path() / "b.json";
+  EXPECT_FALSE(find_config_file(link).has_value());
+  std::filesystem::create_symlink("gone", link);
+  EXPECT_THAT(error_of([&] { find_config_file(link); }), testing::HasSubstr("cannot open"));
 }
 
 }  // namespace
