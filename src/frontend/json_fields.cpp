@@ -5,6 +5,7 @@
 #include <cmath>
 #include <utility>
 
+#include "base/ascii.h"
 #include "base/json.h"
 #include "base/strings.h"
 
@@ -100,8 +101,7 @@ template <>
 bool Field::as() const {
   if (const auto number = to_integer(json()); number == 0 || number == 1) return number == 1;
   if (is_string()) {
-    std::string word = as<std::string>();
-    std::ranges::transform(word, word.begin(), [](unsigned char c) { return std::tolower(c); });
+    const std::string word = ascii_lower(as<std::string>());
     for (const auto& [yes, no] : std::array<std::pair<const char*, const char*>, 5>{
              {{"true", "false"}, {"yes", "no"}, {"on", "off"}, {"t", "f"}, {"y", "n"}}}) {
       if (word == yes || word == no) return word == yes;

@@ -5,11 +5,7 @@
 #include <prometheus/gauge.h>
 #include <prometheus/histogram.h>
 #include <prometheus/registry.h>
-#include <prometheus/text_serializer.h>
 
-#include <algorithm>
-#include <charconv>
-#include <cmath>
 #include <map>
 
 namespace tokenmill {
@@ -48,22 +44,6 @@ Buckets count_buckets(int limit) {
 
 double seconds(EngineClock::duration duration) {
   return std::chrono::duration<double>(duration).count();
-}
-
-// Dashboards match a bucket's bound as text, so spell it as Python's client does: 0.3 and 1.0.
-std::string respell_bounds(std::string_view text) {
-  constexpr std::string_view kLabel = ",le=\"";
-  std::string result;
-  for (size_t at = text.find(kLabel); at != text.npos; at = text.find(kLabel)) {
-    result += text.substr(0, at + kLabel.size());
-    text.remove_prefix(at + kLabel.size());
-    double bound = 0;
-    const auto [end, error] = std::from_chars(text.begin(), text.end(), bound);
-    if (error != std::errc()) continue;  // +Inf
-    result += std::trunc(bound) == bound ? fmt::format("{:.1f}", bound) : fmt::format("{}", bound);
-    text.remove_prefix(end - text.begin());
-  }
-  return result.append(text);
 }
 
 // A registry whose metrics all have vLLM's prefix and the model's labels.
@@ -153,39 +133,6 @@ FamilyList collect_adapters(const AdapterUse& use) {
 }
 
 }  // namespace
-
-struct MetricsPage::Families {
-  void add(FamilyList more, const MetricLabels& labels) {
-    for (prometheus::MetricFamily& family : more) {
-      auto same = std::ranges::find(all, family.name, &prometheus::MetricFamily::name);
-      if (same == all.end()) same = all.insert(same, {family.name, family.help, family.type, {}});
-      for (prometheus::ClientMetric& metric : family.metric) {
-        for (const auto& [name, value] : labels) metric.label.push_back({name, value});
-        same->metric.push_back(std::move(metric));
-      }
-    }
-  }
-
-  FamilyList all;
-};
-
-MetricsPage::MetricsPage() : families_(std::make_unique<Families>()) {}
-
-MetricsPage::~MetricsPage() = default;
-
-void MetricsPage::add_counter(const char* name, const char* help, const MetricLabels& labels,
-                              double value) {
-  families_->add({{name, help, prometheus::MetricType::Counter, {{.counter = {value}}}}}, labels);
-}
-
-void MetricsPage::add_gauge(const char* name, const char* help, const MetricLabels& labels,
-                            double value) {
-  families_->add({{name, help, prometheus::MetricType::Gauge, {{.gauge = {value}}}}}, labels);
-}
-
-std::string MetricsPage::text() const {
-  return respell_bounds(prometheus::TextSerializer().Serialize(families_->all));
-}
 
 struct Metrics::Instruments {
   ModelRegistry registry;
@@ -290,9 +237,9 @@ void Metrics::add_to(MetricsPage& page, const MetricLabels& labels,
                      const EngineStatistics& statistics,
                      const std::optional<AdapterUse>& adapters) const {
   const ModelRegistry& registry = instruments_->registry;
-  page.families_->add(collect_engine(registry.labels(), statistics), labels);
-  page.families_->add(registry.collect(), labels);
-  if (adapters) page.families_->add(collect_adapters(*adapters), labels);
+  page.add(collect_engine(registry.labels(), statistics), labels);
+  page.add(registry.collect(), labels);
+  if (adapters) page.add(collect_adapters(*adapters), labels);
 }
 
 }  // namespace tokenmill

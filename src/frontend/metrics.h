@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -9,27 +8,9 @@
 #include "engine/engine_config.h"
 #include "engine/statistics.h"
 #include "frontend/generation_request.h"
+#include "frontend/metrics_page.h"
 
 namespace tokenmill {
-
-using MetricLabels = std::map<std::string, std::string>;
-
-// The answer to one scrape, in which the metrics of one name stand together, whatever their model.
-class MetricsPage {
- public:
-  MetricsPage();
-  ~MetricsPage();
-
-  void add_counter(const char* name, const char* help, const MetricLabels& labels, double value);
-  void add_gauge(const char* name, const char* help, const MetricLabels& labels, double value);
-
-  std::string text() const;
-
- private:
-  friend class Metrics;
-  struct Families;
-  std::unique_ptr<Families> families_;
-};
 
 // What a server with --enable-lora says of its adapters.
 struct AdapterUse {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/strings.h"
 #include "server/probe_paths.h"
@@ -40,7 +41,7 @@ bool ApiKeys::admit(const http::Request& request) const {
 
   constexpr std::string_view kScheme = "Bearer ";
   const std::string_view header = request.header("Authorization").value_or("");
-  return http::equal_ignoring_case(header.substr(0, kScheme.size()), kScheme) &&
+  return equal_ignoring_case(header.substr(0, kScheme.size()), kScheme) &&
          has(header.substr(kScheme.size()));
 }
 

@@ -4,6 +4,7 @@
 #include <random>
 #include <utility>
 
+#include "base/ascii.h"
 #include "base/json.h"
 #include "base/log.h"
 #include "base/strings.h"
@@ -15,7 +16,7 @@ namespace {
 // on localhost whatever --allowed-origins says.
 void require_json_type(const http::Request& request) {
   const std::string_view type = request.header("Content-Type").value_or("");
-  if (!http::equal_ignoring_case(trim(type.substr(0, type.find(';'))), "application/json")) {
+  if (!equal_ignoring_case(trim(type.substr(0, type.find(';'))), "application/json")) {
     throw MalformedRequest("", "The request needs the header 'Content-Type: application/json'.");
   }
 }

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "base/ascii.h"
 #include "base/files.h"
 #include "base/json.h"
 #include "base/log.h"
@@ -41,7 +42,7 @@ void read_request(const Json& row, Job& job) {
   if (!id.json().is_string() && !id.json().is_number()) id.refuse("a string");
   job.custom_id = dump_json(id.json());
   const Field method = fields["method"];
-  if (!http::equal_ignoring_case(trim(method.value_or<std::string>("POST")), "POST")) {
+  if (!equal_ignoring_case(trim(method.value_or<std::string>("POST")), "POST")) {
     method.refuse("POST");
   }
   job.path = http::route_path(http::path_of_target(trim(fields["url"].as<std::string>())), "");

@@ -3,21 +3,16 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cctype>
 #include <cmath>
 #include <optional>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "base/strings.h"
 
 namespace tokenmill::options {
 namespace {
-
-bool equal_ignoring_case(std::string_view left, std::string_view right) {
-  const auto lower = [](unsigned char letter) { return std::tolower(letter); };
-  return std::ranges::equal(left, right, {}, lower, lower);
-}
 
 // Python's spelling, which allows a plus sign and underscores. A long double holds every int64_t.
 std::optional<long double> parse_decimal(std::string_view text) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/ascii.h"
 #include "base/json.h"
 #include "base/strings.h"
 
@@ -23,8 +24,6 @@ const char* error_type(int status) {
       return status < 500 ? "BadRequestError" : "InternalServerError";
   }
 }
-
-char to_lower(char letter) { return letter >= 'A' && letter <= 'Z' ? letter + 'a' - 'A' : letter; }
 
 }  // namespace
 
@@ -55,10 +54,6 @@ Response error_response(int status, std::string_view message, std::string_view f
                       {"param", field.empty() ? Json() : Json(field)},
                       {"code", status}};
   return json_response(dump_json({{"error", error}}), status);
-}
-
-bool equal_ignoring_case(std::string_view left, std::string_view right) {
-  return std::ranges::equal(left, right, {}, to_lower, to_lower);
 }
 
 std::string path_of_target(std::string_view target) {

@@ -47,8 +47,6 @@ Response json_response(std::string body, int status = 200);
 Response error_response(int status, std::string_view message, std::string_view field = {},
                         const char* type = nullptr);
 
-bool equal_ignoring_case(std::string_view left, std::string_view right);
-
 // The decoded path of a request target, which may be a whole URL, as proxies send it.
 std::string path_of_target(std::string_view target);
 

@@ -4,6 +4,7 @@
 
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
+#include "base/ascii.h"
 
 namespace tokenmill::http {
 

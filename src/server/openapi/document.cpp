@@ -2,6 +2,7 @@
 
 #include <cctype>
 
+#include "base/ascii.h"
 #include "server/anthropic/errors.h"
 #include "server/api_keys.h"
 #include "server/openapi/schema.h"
@@ -82,9 +83,8 @@ std::string document(std::span<const Route> routes, const ServerOptions& options
                  {"info", {{"title", "tokenmill"}, {"version", TOKENMILL_VERSION}}}};
   if (!options.root_path.empty()) result["servers"].push_back({{"url", options.root_path}});
   for (const Route& route : routes) {
-    std::string method = route.method;
-    for (char& letter : method) letter = static_cast<char>(std::tolower(letter));
-    result["paths"][route.path][method] = operation(route, !options.api_keys.empty());
+    result["paths"][route.path][ascii_lower(route.method)] =
+        operation(route, !options.api_keys.empty());
   }
   result["components"]["responses"] = shared_responses();
   result["components"]["securitySchemes"] = {

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/ascii.h"
 #include "base/json.h"
 #include "server/handlers.h"
 #include "server/responses/reply.h"
@@ -90,7 +91,7 @@ void create(const openai::Call& call, const std::shared_ptr<Store>& store) {
 }
 
 http::Response retrieve(const http::Request& request, Store& store) {
-  if (http::equal_ignoring_case(request.query_value("stream"), "true")) {
+  if (equal_ignoring_case(request.query_value("stream"), "true")) {
     throw InvalidRequest("stream", "A stored response cannot be streamed again.");
   }
   const auto stored = find(store, request.parameter, "response_id");

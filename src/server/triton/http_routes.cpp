@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/ascii.h"
 #include "base/json.h"
 #include "server/handlers.h"
 #include "server/triton/http_inference.h"
@@ -125,7 +126,7 @@ http::Handler for_allowed_origins(const ServerOptions& options, http::Handler ha
           handler = std::move(handler)](const ExchangePointer& call) {
     const auto origin = call->request().header("Origin");
     const auto fits = [&](const std::string& entry) {
-      return entry == "*" || http::equal_ignoring_case(entry, *origin);
+      return entry == "*" || equal_ignoring_case(entry, *origin);
     };
     if (!origin || std::ranges::any_of(allowed, fits)) return handler(call);
     call->respond(http::error_response(403, "--allowed-origins lacks this origin."));
