@@ -44,6 +44,15 @@ Keyword describe(const options::Option& option) {
   return keyword;
 }
 
+// A server's defaults guard it against strangers, and here the caller owns the process.
+options::Settings in_process_defaults() {
+  options::Settings defaults;
+  defaults.set("max_num_queued_reqs", 1 << 30);
+  defaults.set("max_image_bytes", 1 << 30);
+  defaults.set("trust_request_chat_template", true);
+  return defaults;
+}
+
 void check_width(const GenerationRequest& request) {
   if (request.width() <= kMaxChoices) return;
   const char* field = request.width() > request.choices_per_prompt ? "best_of" : "n";
@@ -101,6 +110,7 @@ Options read_options(const std::string& keywords) {
     flags.push_back("--config=" + std::get<std::string>(*file));
   }
   settings.fall_back_on(options::read_settings(flags, std::getenv));
+  settings.fall_back_on(in_process_defaults());
   options::Resolved resolved = settings.resolve();
   log::set_level(resolved.options.process.log_level);
   log::set_format(resolved.options.process.log_format);

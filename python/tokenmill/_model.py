@@ -20,13 +20,6 @@ from tokenmill.pooling_params import PoolingParams
 from tokenmill.sampling_params import SamplingParams
 from tokenmill.tokenizer import get_tokenizer
 
-# A server's defaults guard it against strangers, and here the caller owns the process.
-_DEFAULTS = {
-    "max_num_queued_reqs": 2**30,
-    "max_image_bytes": 2**30,
-    "trust_request_chat_template": True,
-}
-
 atexit.register(_native.prepare_for_exit)
 
 
@@ -35,7 +28,7 @@ class Model:
 
     def __init__(self, args: EngineArgs) -> None:
         require_type("engine_args", args, EngineArgs, "an EngineArgs")
-        options = {**_DEFAULTS, **args.given()}
+        options = args.given()
         if "config" not in options:
             require_type("model", args.model, (str, os.PathLike), "a folder or a Hub name")
         if isinstance(args.hf_token, bool):  # True asks for the saved login, which is the default.
