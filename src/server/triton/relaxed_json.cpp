@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <tuple>
 #include <utility>
 
@@ -27,6 +28,7 @@ class Cleaner {
   explicit Cleaner(std::string_view text) : text_(text) {
     for (size_t i = 0; i < text_.size(); ++i) {
       if (text_[i] == '\r') text_[i] = text_[i + 1] == '\n' ? ' ' : '\n';
+      if (text_[i] == '\0') text_[i] = '\x01';  // or the library would take it for the end
     }
     for (size_t at = 0; at < text_.size();) at += clean(at);
   }
@@ -48,7 +50,10 @@ class Cleaner {
     const char letter = rest.front();
     if (letter == ' ' || letter == '\t' || letter == '\n') return 1;
     const size_t previous = std::exchange(last_token_, at);
-    if (letter == '"') return read_string(rest, at);
+    if (letter == '"') return last_string_length_ = string_length(rest);
+    if (letter == ':' && depth_ == 1 && text_[previous] == '"') {
+      keys_.push_back({text_.substr(previous, last_string_length_), previous});
+    }
     if (letter == '{' || letter == '[') ++depth_;
     if (letter == '}' || letter == ']') {
       --depth_;
@@ -63,22 +68,18 @@ class Cleaner {
     return length;
   }
 
-  size_t read_string(std::string_view rest, size_t at) {
+  static size_t string_length(std::string_view rest) {
     size_t end = 1;
     while (end < rest.size() && rest[end] != '"' && rest[end] != '\n') {
       end += rest[end] == '\\' ? 2 : 1;
     }
-    end = std::min(end + 1, rest.size());
-    const size_t next = rest.find_first_not_of(" \t\n", end);
-    if (depth_ == 1 && next != rest.npos && rest[next] == ':') {
-      keys_.push_back({std::string(rest.substr(0, end)), at});
-    }
-    return end;
+    return std::min(end + 1, rest.size());
   }
 
   std::string text_;
   std::vector<Key> keys_;
   size_t last_token_ = 0;
+  size_t last_string_length_ = 0;
   int depth_ = 0;
 };
 
@@ -138,13 +139,12 @@ std::vector<JsonMember> parse_relaxed_object(std::string_view text, const std::s
   }
   if (!object.is_object()) throw Error("{} must hold a JSON object", file);
 
+  std::map<std::string, size_t> offsets;
+  for (const Key& key : cleaned.keys())
+    offsets[parse_json(key.text).get<std::string>()] = key.offset;
   std::vector<JsonMember> members;
   for (const auto& [key, value] : object.items()) {
-    size_t offset = 0;
-    for (const Key& written : cleaned.keys()) {
-      if (parse_json(written.text) == key) offset = written.offset;
-    }
-    members.push_back({key, dump_json(value), place_of(file, cleaned.text(), offset, key)});
+    members.push_back({key, dump_json(value), place_of(file, cleaned.text(), offsets[key], key)});
   }
   return members;
 }

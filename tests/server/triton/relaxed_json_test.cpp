@@ -50,6 +50,8 @@ TEST(RelaxedJson, AFaultIsPlacedByLineAndKey) {
   EXPECT_THAT(fault_in("{\"a\": \"open,\n\"b\": 1}"), HasSubstr("f, line 1, key 'a'"));
   EXPECT_THAT(fault_in("{\n\"a\": 1\n\n"), HasSubstr("f, line 2, key 'a'"));
   EXPECT_THAT(fault_in("{\n'a': 1}"), HasSubstr("f, line 2: invalid JSON: write straight double"));
+  EXPECT_THAT(fault_in("{\n\"a\" /* b */ : 1 2}"), HasSubstr("f, line 2, key 'a'"));
+  EXPECT_THAT(fault_in(std::string_view("{}\n\0{", 5)), HasSubstr("f, line 2: invalid JSON"));
   EXPECT_THAT(fault_in("[1]"), HasSubstr("must hold a JSON object"));
   EXPECT_THAT(fault_in("# nothing"), HasSubstr("is empty"));
 }
