@@ -1,5 +1,6 @@
 """The command: its flags, ports, keys and end."""
 
+import contextlib
 import socket
 import subprocess
 
@@ -143,3 +144,14 @@ def test_a_signal_lets_requests_finish_until_the_timeout(start_triton, tmp_path)
         assert server.http.get("/v2/health/ready").status_code == 400
         assert "cancelled" in endless.receive().message()
         assert server.process.wait(30) == 0
+
+
+def test_a_signal_ends_the_server_cleanly_while_streams_are_idle(start_triton, tmp_path):
+    write_model(tmp_path, "owl")
+    server = start_triton()
+    with contextlib.ExitStack() as streams:
+        for _ in range(50):
+            stream = streams.enter_context(server.stream())
+            stream.send("owl", text_input="Hi", sampling_parameters={"max_tokens": 1})
+            stream.receive()
+        assert server.stop() == 0

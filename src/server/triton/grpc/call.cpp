@@ -23,16 +23,18 @@ std::string take_bytes(grpc::ByteBuffer& buffer) {
 
 }  // namespace
 
-void Call::expect(grpc::AsyncGenericService& service, grpc::ServerCompletionQueue& queue,
+void Call::expect(grpc::AsyncGenericService& service, const OpenQueue& queue,
                   std::function<void(Call&)> on_arrival) {
   const auto call = std::make_shared<Call>();
+  call->queue_ = queue;
   Completion* done = call->then(&Call::on_done);
   call->context_.AsyncNotifyWhenDone(done);
   const auto begin = [call, done, on_arrival = std::move(on_arrival)](bool is_ok) {
     if (is_ok) return on_arrival(*call);
     delete done;  // gRPC never returns it for a call that did not begin.
   };
-  service.RequestCall(&call->context_, &call->stream_, &queue, &queue, new Completion(begin));
+  service.RequestCall(&call->context_, &call->stream_, queue.get(), queue.get(),
+                      new Completion(begin));
 }
 
 Completion* Call::then(void (Call::*step)(bool)) {

@@ -19,6 +19,9 @@ namespace tokenmill::triton {
 // The tag of every operation. The queue's thread calls it, and deletes it.
 using Completion = std::function<void(bool is_ok)>;
 
+// The queue shuts down when the last copy goes. gRPC aborts if an operation starts after that.
+using OpenQueue = std::shared_ptr<grpc::ServerCompletionQueue>;
+
 // One call of any method, as bytes. Each message that it reads is a request, and it ends once the
 // client has sent its last and all are answered. Only its own operations keep it alive, so a slow
 // answer cannot hold up a shutdown. Any thread may call, and no call waits.
@@ -29,7 +32,7 @@ class Call : public std::enable_shared_from_this<Call> {
                                     const std::string& message)>;
 
   // Waits for the next client. `on_arrival` then calls read_one, read_all or close.
-  static void expect(grpc::AsyncGenericService& service, grpc::ServerCompletionQueue& queue,
+  static void expect(grpc::AsyncGenericService& service, const OpenQueue& queue,
                      std::function<void(Call&)> on_arrival);
 
   const std::string& method() const { return context_.method(); }
@@ -54,6 +57,7 @@ class Call : public std::enable_shared_from_this<Call> {
   // Starts the operations that are due. The lock must be held.
   void advance();
 
+  OpenQueue queue_;
   grpc::GenericServerContext context_;
   grpc::GenericServerAsyncReaderWriter stream_{&context_};
   grpc::ByteBuffer incoming_;

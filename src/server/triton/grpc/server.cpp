@@ -43,7 +43,8 @@ class QueueServer final : public GrpcServer {
     builder.RegisterAsyncGenericService(&generic_);
     queue_ = builder.AddCompletionQueue();
     server_ = builder.BuildAndStart();
-    if (server_) expect_call();
+    open_queue_ = {queue_.get(), [](grpc::ServerCompletionQueue* queue) { queue->Shutdown(); }};
+    if (server_) expect_call(open_queue_);
     thread_ = std::thread([this] { run(); });
   }
 
@@ -60,7 +61,7 @@ class QueueServer final : public GrpcServer {
   void stop(std::chrono::milliseconds grace) final {
     if (!thread_.joinable()) return;
     if (server_) server_->Shutdown(std::chrono::system_clock::now() + grace);
-    queue_->Shutdown();
+    open_queue_.reset();
     thread_.join();
   }
 
@@ -74,9 +75,9 @@ class QueueServer final : public GrpcServer {
     }
   }
 
-  void expect_call() {
-    Call::expect(generic_, *queue_, [this](Call& call) {
-      expect_call();
+  void expect_call(const OpenQueue& queue) {
+    Call::expect(generic_, queue, [this, queue](Call& call) {
+      expect_call(queue);
       dispatch(call);
     });
   }
@@ -98,6 +99,7 @@ class QueueServer final : public GrpcServer {
   Service& service_;
   grpc::AsyncGenericService generic_;
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
+  OpenQueue open_queue_;
   std::unique_ptr<grpc::Server> server_;
   std::thread thread_;
 };
