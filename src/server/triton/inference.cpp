@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "frontend/chat_images.h"
 #include "frontend/pooling_reader.h"
+#include "frontend/request_bounds.h"
 #include "frontend/request_reader.h"
 #include "server/handlers.h"
 #include "server/triton/inputs.h"
@@ -66,6 +67,9 @@ GenerationRequest read_generation(const LoadedModel& model, const Inputs& inputs
   request.sampling.prompt_logprobs.reset();  // No output holds them.
   body["logprobs"].read_into(request.sampling.logprobs);
   if (body["lora_name"]) request.model = adapter_name(model, body["lora_name"]);
+  if (inputs.repeats_text && request.choices_per_prompt > 1) {
+    check_copies(inputs.text.size(), request.choices_per_prompt, "text_input", served.options());
+  }
   request.prompts = {tokenize_prompt(served, body, inputs.text, "text_input", true)};
   add_base64_images(served, inputs.images, request.prompts.front());
   truncate_prompts(served, body, request);

@@ -154,7 +154,9 @@ FolderConfig read_config(const std::filesystem::path& file, const std::string& m
 
 FolderConfig read_config_json(const std::string& json, const std::string& model_name,
                               const std::vector<int64_t>& present) {
+  constexpr size_t kMaxBytes = size_t{256} << 10;  // Filled in, it may grow a hundredfold.
   const std::string source = "the parameter 'config'";
+  if (json.size() > kMaxBytes) throw Error("{} may have at most {} bytes", source, kMaxBytes);
   const ParsedConfig parsed = grpc_module().parse_config_json(json);
   if (!parsed.error.empty()) throw Error("{}: {:.300}", source, replace_invalid_utf8(parsed.error));
   return Completer(parsed, source).complete(model_name, present);

@@ -179,6 +179,15 @@ def test_a_malformed_tensor_fails_its_own_request_and_leaves_the_stream_open(cha
     assert errors["raw"] == errors["typed"] == ""
 
 
+def test_a_message_of_countless_fields_is_refused_unparsed(channel):
+    many = service_pb2.ModelInferRequest.FromString(request("many"))
+    many.inputs[0].contents.bytes_contents.extend([b""] * 200_000)
+    empty_inputs = b"\x2a\0" * 200_000
+    *refused, last = exchange(channel, [empty_inputs, many.SerializeToString(), request("sound")])
+    assert ["too many fields" in reply.error_message for reply in refused] == [True, True]
+    assert last.error_message == ""
+
+
 def test_every_damaged_message_gets_one_answer(channel):
     rng = random.Random(1)
     messages = []

@@ -217,6 +217,7 @@ def test_infer_gives_every_output_that_is_switched_on(client):
         ({"sampling_parameters": "[]"}, "must be a JSON object"),
         ({"lora_name": "poet"}, "need enable_lora"),
         ({"image": "aGk="}, "does not take images"),
+        ({"text_input": "owl " * 3000, "n": 4000}, "too large for 4000 sequences"),
         ({"id": "x" * 2000}, "at most 1024 bytes"),
     ],
 )

@@ -154,6 +154,8 @@ def test_models_load_reload_and_unload_on_request(start_triton, tmp_path):
         client.load_model("a", config=json.dumps({"parameters": {"k": {"string_value": "v"}}}))
         assert context_of(server, "a") == 200
         assert client.get_model_config("a").config.parameters["k"].string_value == "v"
+        with pytest.raises(InferenceServerException, match="'config' may have at most"):
+            client.load_model("c", config=json.dumps({"input": [{}] * 100_000}))
         with pytest.raises(InferenceServerException, match="cannot bring a model's files"):
             client.load_model("c", config="{}", files={"file:1/model.json": b"{}"})
     ready = server.http.post("/v2/repository/index", json={"ready": True}).json()

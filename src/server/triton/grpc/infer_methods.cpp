@@ -4,6 +4,7 @@
 
 #include "inference.pb.h"
 #include "server/triton/grpc/methods.h"
+#include "server/triton/grpc/parsing.h"
 
 namespace tokenmill::triton {
 namespace {
@@ -127,10 +128,13 @@ Call::Reader infer_reader(Service& service, Mode mode) {
   return [&service, mode](const std::shared_ptr<Call>& call, uint64_t request,
                           const std::string& bytes) {
     const auto message = std::make_shared<ModelInferRequest>();
-    const bool is_readable = message->ParseFromString(bytes);
+    const bool is_readable = parse_request(bytes, *message);
     if (!is_readable) message->Clear();
     const auto responder = std::make_shared<CallResponder>(call, request, mode, *message);
-    if (!is_readable) return responder->fail({.message = "The message is no ModelInferRequest."});
+    if (!is_readable) {
+      return responder->fail(
+          {.message = "The message is no ModelInferRequest, or has too many fields."});
+    }
     if (const auto fault = find_fault(*message)) return responder->fail(*fault);
     service.infer(
         {message->model_name(), message->model_version()}, bytes.size(),

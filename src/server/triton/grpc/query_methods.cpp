@@ -6,6 +6,7 @@
 
 #include "management.pb.h"
 #include "server/triton/grpc/methods.h"
+#include "server/triton/grpc/parsing.h"
 
 namespace tokenmill::triton {
 namespace {
@@ -42,7 +43,7 @@ constexpr Method method(std::string_view name, Query::Kind kind) {
   return {name, kind,
           [](const std::string& bytes, Query& query) {
             Request request;
-            if (!request.ParseFromString(bytes)) return false;
+            if (!parse_request(bytes, request)) return false;
             read_into(query, request);
             return true;
           },
