@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/json.h"
+#include "server/api_keys.h"
 #include "server/handlers.h"
 #include "server/status.h"
 #include "server/triton/http_inference.h"
@@ -36,15 +37,16 @@ std::string list_names(const std::vector<Handle>& models) {
   return names.empty() ? "no model" : fmt::to_string(fmt::join(names, ", "));
 }
 
-// By the name of its folder, or else by another of its names or one of its adapters'.
+// By the name of its folder, or else by another of its names or one of its adapters'. A reload may
+// change the version meanwhile.
 Handle choose_model(const Repository& repository, const std::string& name) {
   const std::vector<Handle> models = latest_versions(repository);
   std::vector<Handle> fitting;
   for (const Handle& model : models) {
-    if (model->name.name == name) return repository.find(model->name);
+    if (model->name.name == name) return repository.find({name});
     if (name.empty() || model->served().has_model(name)) fitting.push_back(model);
   }
-  if (fitting.size() == 1) return repository.find(fitting.front()->name);
+  if (fitting.size() == 1) return repository.find({fitting.front()->name.name});
   if (fitting.empty()) {
     throw http::NotFound("model", "The model `{:.200}` does not exist. This server has {}.", name,
                          list_names(models));
@@ -61,7 +63,9 @@ class Forwarder {
       : repository_(repository), max_json_depth_(max_json_depth) {}
 
   void forward(const std::shared_ptr<http::Exchange>& exchange) {
-    const size_t bytes = exchange->request().body.size();
+    const http::Request& request = exchange->request();
+    // No open route takes a body, and a stranger's is not worth parsing.
+    const size_t bytes = needs_key(request.path) ? request.body.size() : 0;
     answer_errors(*exchange, [&] {
       if (bytes == 0) return any_model()->openai_routes.dispatch(exchange);
       workers_.post([this, exchange, ticket = admission_.admit(bytes)] {

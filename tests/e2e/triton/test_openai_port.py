@@ -1,6 +1,7 @@
 """The OpenAI routes of a whole repository, and the metrics of all ports."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -96,3 +97,15 @@ def test_models_load_and_unload_through_this_port_too(start_triton, tmp_path):
     assert http.post("/v1/models/owl/unload").json() == {"status": "success", "model": "owl"}
     assert http.get("/v1/models").json()["data"] == []
     assert "'bee'" in error_of(http.post("/v1/models/bee/load"), 404)["message"]
+
+
+def test_no_request_fails_while_the_version_changes(start_triton, tmp_path):
+    for version in (1, 2):
+        write_model(tmp_path, "owl", version)
+    server = start_triton("--model-control-mode=explicit", "--load-model=owl")
+    with server.grpc() as client, ThreadPoolExecutor(4) as callers:
+        for version in (1, 2) * 3:
+            replies = callers.map(lambda _: complete(server.openai, "Hi", max_tokens=1), range(40))
+            policy = {"specific": {"versions": [version]}}
+            client.load_model("owl", config=json.dumps({"version_policy": policy}))
+            assert all(replies)

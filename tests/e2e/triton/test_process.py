@@ -84,7 +84,10 @@ def test_a_key_guards_all_but_the_probes(start_triton, tmp_path):
         guarded.append((http, "POST", f"/v2/models/owl/{tail}"))
     for tail in ("load", "unload"):
         guarded.append((http, "POST", f"/v2/repository/models/owl/{tail}"))
-    guarded += [(openai, "GET", "/v1/models"), (openai, "POST", "/v1/completions")]
+    for path in ("/v1/models", "/v1/models/owl", "/load", "/web/model", "/openapi.json"):
+        guarded.append((openai, "GET", path))
+    for path in ("/v1/completions", "/tokenize", "/v1/models/owl/load", "/v1/models/owl/unload"):
+        guarded.append((openai, "POST", path))
     preflight = {"Origin": "http://friend.test", "Access-Control-Request-Method": "POST"}
     for client, method, path in guarded:
         assert client.request(method, path).status_code == 401
@@ -94,6 +97,8 @@ def test_a_key_guards_all_but_the_probes(start_triton, tmp_path):
         assert http.get(path).status_code == 200
     assert openai.get("/health/ready").status_code == 200
     assert server.metrics.get("/metrics").status_code == 200
+    assert openai.post("/version", content="{").status_code == 405
+    assert "owl" not in openai.request("GET", "/version", json={"model": "bee"}).text
     stranger = KEY | {"Origin": "http://stranger.test"}
     assert http.post("/v2/models/owl/generate", headers=stranger).status_code == 403
 
