@@ -92,7 +92,7 @@ const MemoryNeed& ModelLoader::need_of(ModelPlan::Version& version) const {
 bool ModelLoader::fits(ModelPlan& plan) {
   MemoryNeed all;
   for (ModelPlan::Version& version : plan.versions) all.least += need_of(version).least;
-  return share_memory(usable_bytes_, taken_bytes_, all, {}, false).has_value();
+  return share_memory(usable_bytes_, taken_bytes_ + leaving_bytes_, all, {}, false).has_value();
 }
 
 std::vector<std::unique_ptr<LoadedModel>> ModelLoader::load(ModelPlan& plan,
@@ -124,7 +124,10 @@ std::vector<std::unique_ptr<LoadedModel>> ModelLoader::load(ModelPlan& plan,
       loaded.push_back(start(version, plan.config, grant.value_or(everything)));
     }
   } catch (...) {
-    for (auto& model : loaded) unload(std::move(model));
+    for (auto& model : loaded) {
+      mark_as_leaving(*model);
+      unload(std::move(model));
+    }
     malloc_trim(0);
     throw;
   }
@@ -172,11 +175,17 @@ std::unique_ptr<LoadedModel> ModelLoader::start(const ModelPlan::Version& versio
   return model;
 }
 
+void ModelLoader::mark_as_leaving(const LoadedModel& model) {
+  taken_bytes_ -= model.granted_bytes;
+  leaving_bytes_ += model.granted_bytes;
+}
+
 void ModelLoader::unload(std::unique_ptr<LoadedModel> model) {
   const ModelName name = model->name;
-  taken_bytes_ -= model->granted_bytes;
+  const size_t bytes = model->granted_bytes;
   model.reset();
   malloc_trim(0);
+  leaving_bytes_ -= bytes;
   log::info("Unloaded '{}' version {}", name.name, name.version);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <map>
 #include <memory>
@@ -52,16 +53,18 @@ class ModelLoader {
   ModelPlan plan(const ModelFolders::value_type& model,
                  const std::optional<std::string>& config = {}) const;
 
-  // Whether it could load beside all that is loaded.
+  // Whether it could load beside all that is in memory.
   bool fits(ModelPlan& plan);
 
   // All of its versions, or none. It leaves memory for `others`, and counts on getting
-  // `returning_bytes` back from a model that it replaces.
+  // back what the leaving models have, and `returning_bytes` from a model that it replaces.
   std::vector<std::unique_ptr<LoadedModel>> load(ModelPlan& plan,
                                                  const std::vector<ModelPlan*>& others,
                                                  size_t returning_bytes);
 
-  // Aborts any request that is left, and returns its memory to the system.
+  void mark_as_leaving(const LoadedModel& model);
+  // Of a leaving model, from any thread. Aborts any request that is left, and returns its memory to
+  // the system.
   void unload(std::unique_ptr<LoadedModel> model);
 
  private:
@@ -73,7 +76,8 @@ class ModelLoader {
   std::shared_ptr<ThreadPool> pool_;
   std::shared_ptr<responses::Store> store_;
   size_t usable_bytes_;
-  size_t taken_bytes_ = 0;
+  size_t taken_bytes_ = 0;  // By the models that stay.
+  std::atomic<size_t> leaving_bytes_ = 0;
 };
 
 }  // namespace tokenmill::triton

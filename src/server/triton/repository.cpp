@@ -14,6 +14,7 @@ namespace {
 using Control = RepositorySettings::Control;
 
 constexpr std::chrono::hours kForever{24 * 365};
+constexpr size_t kMaxWaitingBytes = size_t{16} << 20;
 
 std::vector<std::string> first_models(const RepositorySettings& settings,
                                       const ModelFolders& folders) {
@@ -41,7 +42,9 @@ Repository::Slot::Slot(std::unique_ptr<LoadedModel> loaded) : model(std::move(lo
 }
 
 Repository::Repository(RepositorySettings settings, LoaderSettings loading)
-    : settings_(std::move(settings)), loader_(std::move(loading)) {}
+    : settings_(std::move(settings)),
+      loader_(std::move(loading)),
+      waiting_calls_(kMaxWaitingBytes) {}
 
 template <class Change>
 void Repository::update(const Change& change) {
@@ -92,7 +95,8 @@ void Repository::close(Seconds timeout) {
     model->served().drain(std::chrono::ceil<std::chrono::milliseconds>(end - steady_clock::now()));
   }
   std::unique_lock lock(mutex_);
-  changed_.wait_until(lock, end, [this] { return retiring_ == 0; });
+  const auto is_at_rest = [](const auto& entry) { return entry.second.retiring == 0; };
+  changed_.wait_until(lock, end, [&] { return std::ranges::all_of(entries_, is_at_rest); });
 }
 
 bool Repository::is_ready() const {
@@ -157,33 +161,28 @@ std::vector<Repository::IndexEntry> Repository::index() const {
 }
 
 void Repository::load(const std::string& name, const std::optional<std::string>& config,
-                      Done done) {
-  control(std::move(done), [this, name, config](Done& /*early*/) {
-    load_now(list_models(settings_.folders), name, config);
+                      const Done& done) {
+  control(name.size() + (config ? config->size() : 0), done,
+          [this, name, config] { load_now(list_models(settings_.folders), name, config); });
+}
+
+void Repository::unload(const std::string& name, const Done& done) {
+  control(name.size(), done, [this, name] {
+    if (entries_.contains(name)) return withdraw(name);
+    find_folder(list_models(settings_.folders), name);
   });
 }
 
-void Repository::unload(const std::string& name, Done done) {
-  control(std::move(done), [this, name](Done& early) {
-    if (!entries_.contains(name)) {
-      find_folder(list_models(settings_.folders), name);
-      return;
-    }
-    std::vector<Slot> slots = withdraw(name);
-    std::exchange(early, nullptr)(std::nullopt);
-    retire(name, std::move(slots));
-  });
-}
-
-void Repository::control(Done done, std::function<void(Done&)> action) {
+void Repository::control(size_t bytes, const Done& done, std::function<void()> action) {
   if (settings_.control != Control::explicit_calls) {
     return done(Failure{Failure::Code::unavailable,
                         "Loading and unloading need --model-control-mode=explicit."});
   }
-  changes_.post([done = std::move(done), action = std::move(action)]() mutable {
-    const std::optional<Failure> failure = failure_of([&] { action(done); });
-    if (done) done(failure);
-  });
+  Admission::Ticket ticket;
+  if (const auto failure = failure_of([&] { ticket = waiting_calls_.admit(bytes); })) {
+    return done(failure);
+  }
+  changes_.post([ticket, done, action = std::move(action)] { done(failure_of(action)); });
 }
 
 void Repository::load_now(const ModelFolders& folders, const std::string& name,
@@ -199,10 +198,7 @@ void Repository::load_now(const ModelFolders& folders, const std::string& name,
   if (!entry->slots.empty() && entry->stamp == stamp && !config) return;
   try {
     ModelPlan plan = loader_.plan(folder, config);
-    if (!entry->slots.empty() && !loader_.fits(plan)) {
-      log::warning("'{}' does not fit in memory twice, so it stops serving while it reloads", name);
-      retire(name, withdraw(name));
-    }
+    make_room(name, plan);
     size_t returning_bytes = 0;
     for (const Slot& slot : entry->slots) returning_bytes += slot.model->granted_bytes;
     std::vector<Slot> slots;
@@ -210,7 +206,7 @@ void Repository::load_now(const ModelFolders& folders, const std::string& name,
       slots.emplace_back(std::move(model));
     }
     update([&] {
-      retiring_ += entry->slots.size();
+      entry->retiring += entry->slots.size();
       slots = std::exchange(entry->slots, std::move(slots));
       entry->is_missed = false;
       entry->stamp = config ? std::nullopt : std::optional(stamp);
@@ -260,31 +256,54 @@ std::vector<ModelPlan*> Repository::plans_of_others(const ModelFolders& folders,
   return plans;
 }
 
-std::vector<Repository::Slot> Repository::withdraw(const std::string& name) {
+void Repository::make_room(const std::string& name, ModelPlan& plan) {
+  // A split model that is leaving may hold the port at which this one's ranks meet.
+  const bool is_split = std::ranges::any_of(plan.versions, [](const ModelPlan::Version& version) {
+    return version.arguments.options.parallel.ranks() > 1;
+  });
+  if (is_split || !loader_.fits(plan)) retirements_.clear();
+  if (entries_.at(name).slots.empty() || loader_.fits(plan)) return;
+  log::warning("'{}' does not fit in memory twice, so it stops serving while it reloads", name);
+  withdraw(name);
+  retirements_.clear();
+  update([&] { entries_.at(name).status = {"LOADING", "it is loading"}; });
+}
+
+void Repository::withdraw(const std::string& name) {
   std::vector<Slot> slots;
   update([&] {
     Entry& entry = entries_.at(name);
     slots = std::exchange(entry.slots, {});
-    retiring_ += slots.size();
+    entry.retiring += slots.size();
     entry.last_version = slots.empty() ? entry.last_version : slots.back().model->name.version;
-    entry.status = {"UNLOADING", "unloaded"};
+    entry.status = {entry.retiring > 0 ? "UNLOADING" : "UNAVAILABLE", "unloaded"};
     entry.is_missed = false;
     entry.stamp.reset();
   });
-  return slots;
+  retire(name, std::move(slots));
 }
 
 void Repository::retire(const std::string& name, std::vector<Slot> slots) {
-  for (Slot& slot : slots) {
-    slot.handle.reset();
-    slot.released.wait();
-    slot.model->served().drain(kForever);
-    loader_.unload(std::move(slot.model));
-  }
-  update([&] {
-    retiring_ -= slots.size();
-    entries_.at(name).status.state = "UNAVAILABLE";
+  if (slots.empty()) return;
+  for (const Slot& slot : slots) loader_.mark_as_leaving(*slot.model);
+  std::erase_if(retirements_, [](const std::future<void>& retirement) {
+    return retirement.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
   });
+  auto finish = [this, name, slots = std::move(slots)]() mutable {
+    for (Slot& slot : slots) {
+      slot.handle.reset();
+      slot.released.wait();
+      slot.model->served().drain(kForever);
+      loader_.unload(std::move(slot.model));
+    }
+    update([&] {
+      Entry& entry = entries_.at(name);
+      entry.retiring -= slots.size();
+      std::string& state = entry.status.state;
+      if (entry.retiring == 0 && state == "UNLOADING") state = "UNAVAILABLE";
+    });
+  };
+  retirements_.push_back(std::async(std::launch::async, std::move(finish)));
 }
 
 void Repository::follow_folders() {
@@ -293,7 +312,7 @@ void Repository::follow_folders() {
     return log::error("{}", failure->message);
   }
   for (const auto& [name, entry] : entries_) {
-    if (!folders.contains(name) && entry.stamp) retire(name, withdraw(name));
+    if (!folders.contains(name) && entry.stamp) withdraw(name);
   }
   for (const auto& [name, paths] : folders) {
     const auto entry = entries_.find(name);

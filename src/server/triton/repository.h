@@ -12,6 +12,7 @@
 #include <thread>
 #include <vector>
 
+#include "frontend/admission.h"
 #include "frontend/worker_pool.h"
 #include "server/triton/model_loader.h"
 
@@ -29,7 +30,8 @@ struct RepositorySettings {
 };
 
 // The models of a repository, which come and go while the others serve. One thread makes those
-// changes, in order. Any thread may call any method, and only open() and close() wait.
+// changes, in order, and a model that leaves finishes its requests on another. Any thread may call
+// any method, and only open() and close() wait.
 class Repository {
  public:
   // Holds up the model's unloading, so keep it only until the model has admitted a request.
@@ -67,9 +69,9 @@ class Repository {
   std::vector<IndexEntry> index() const;
 
   // Loads the model, or again if its files have changed; the old one serves meanwhile.
-  void load(const std::string& name, const std::optional<std::string>& config, Done done);
+  void load(const std::string& name, const std::optional<std::string>& config, const Done& done);
   // It is done once the model takes no new requests. The running ones then finish.
-  void unload(const std::string& name, Done done);
+  void unload(const std::string& name, const Done& done);
 
  private:
   struct Slot {
@@ -86,6 +88,7 @@ class Repository {
     std::string last_version;
     bool is_missed = false;       // It should be serving, and is not.
     std::optional<size_t> stamp;  // Of the files that were last tried.
+    size_t retiring = 0;          // Slots that are withdrawn, and may still have requests.
   };
 
   struct KnownPlan {
@@ -96,14 +99,15 @@ class Repository {
   template <class Change>
   void update(const Change& change);
   bool is_ready_now() const;
-  void control(Done done, std::function<void(Done&)> action);
+  void control(size_t bytes, const Done& done, std::function<void()> action);
 
   // These belong to the thread that makes the changes.
   void load_now(const ModelFolders& folders, const std::string& name,
                 const std::optional<std::string>& config);
   void load_or_report(const ModelFolders& folders, const std::string& name);
   std::vector<ModelPlan*> plans_of_others(const ModelFolders& folders, const std::string& name);
-  std::vector<Slot> withdraw(const std::string& name);
+  void make_room(const std::string& name, ModelPlan& plan);
+  void withdraw(const std::string& name);
   void retire(const std::string& name, std::vector<Slot> slots);
   void follow_folders();
 
@@ -115,10 +119,11 @@ class Repository {
   std::condition_variable changed_;
   std::map<std::string, Entry> entries_;
   std::function<void(bool)> readiness_notice_;
-  size_t retiring_ = 0;  // Slots that are withdrawn, and may still have requests.
   bool is_leaving_ = false;
   bool is_closed_ = false;
 
+  std::vector<std::future<void>> retirements_;  // Dropping one waits for it.
+  Admission waiting_calls_;
   WorkerPool changes_{"repository", 1};
   std::jthread poller_;
 };

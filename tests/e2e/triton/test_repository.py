@@ -1,11 +1,14 @@
 """Reading a repository's files, and loading and unloading while the server runs."""
 
 import json
+import os
 import re
 import shutil
 from pathlib import Path
 
+import grpc
 import pytest
+from tritonclient.grpc import service_pb2, service_pb2_grpc
 from tritonclient.utils import InferenceServerException
 
 from api_client import ENDLESS
@@ -195,6 +198,41 @@ def test_an_unload_lets_running_requests_finish(start_triton, tmp_path):
         assert sum(result.as_numpy("num_output_tokens")[0] for result in results) == 1000
         assert server.index()["leaving"] == "UNLOADING"
     wait_until(lambda: server.index()["leaving"] == "UNAVAILABLE", "the unload")
+
+
+def test_a_model_that_is_leaving_holds_up_no_other_change(start_triton, tmp_path):
+    write_model(tmp_path, "a", **LONG_CONTEXT, kv_cache_memory_bytes="500M")
+    write_model(tmp_path, "b")
+    server = start_triton(EXPLICIT, "--load-model=a")
+    with server.stream() as holder, server.grpc() as client:
+        holder.send("a", text_input="Hi", sampling_parameters=ENDLESS)
+        server.wait_for_running("a", 1)
+        client.load_model("a", config="{}", client_timeout=30)
+        client.unload_model("a", client_timeout=30)
+        client.load_model("b", client_timeout=30)
+        assert server.index() == {"a": "UNLOADING", "b": "READY"}
+        client.unload_model("b", client_timeout=30)
+        client.load_model("a", client_timeout=30)
+    wait_until(lambda: server.log.count("Unloaded 'a'") == 2, "both unloads")
+    assert server.index()["a"] == "READY"
+
+
+def test_only_so_many_loads_wait_their_turn(start_triton, tmp_path):
+    file = write_model(tmp_path, "owl")
+    text = file.read_text()
+    file.unlink()
+    os.mkfifo(file)  # The first load waits for its text.
+    server = start_triton(EXPLICIT)
+    with grpc.insecure_channel(server.grpc_address) as channel:
+        load = service_pb2_grpc.GRPCInferenceServiceStub(channel).RepositoryModelLoad
+        first = load.future(service_pb2.RepositoryModelLoadRequest(model_name="owl"))
+        wait_until(lambda: server.index() == {"owl": "LOADING"}, "the first load")
+        large = service_pb2.RepositoryModelLoadRequest(model_name="x" * (1 << 20))
+        others = [load.future(large) for _ in range(20)]
+        wait_until(lambda: any(call.done() for call in others), "a refusal")
+        file.write_text(text)
+        codes = {call.code().name for call in others}
+        assert (first.code().name, codes) == ("OK", {"NOT_FOUND", "UNAVAILABLE"})
 
 
 def test_no_request_fails_while_its_model_reloads(start_triton, tmp_path):
