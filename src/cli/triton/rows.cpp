@@ -128,8 +128,9 @@ Rows grpc(Flags& flags) {
 Rows logging(Flags& flags) {
   using Format = log::Format;
   return {
-      works("--log-verbose --tritonserver-log-verbose-level", integer(), variable(flags.log_verbose),
-            "Above 0, log at level debug."),
+      works("--log-verbose --tritonserver-log-verbose-level",
+            {.kind = Kind::integer, .choices = {{"true", 1}, {"false", 0}}},
+            variable(flags.log_verbose), "Above 0, log at level debug."),
       works("--log-info", on_or_off(), variable(flags.log_info), "Whether to log lines of that level."),
       works("--log-warning", on_or_off(), variable(flags.log_warning), "Whether to log lines of that level."),
       works("--log-format TOKENMILL_LOG_FORMAT",
@@ -161,6 +162,8 @@ Rows without_effect() {
          "the server tunes itself");
   ignore("--id --allow-cpu-metrics --metrics-interval-ms --metrics-config",
          "what is reported is fixed");
+  ignore("--sagemaker-port --sagemaker-safe-port-range --sagemaker-thread-count --vertex-ai-port "
+         "--vertex-ai-thread-count --vertex-ai-default-model", "that endpoint is never open");
   ignore("--log-error --log-file", "the log goes to standard error, and always has the errors");
   constexpr std::string_view kCompleted = "a model's config is always completed";
   ignore("--strict-model-config", kCompleted);
@@ -178,7 +181,8 @@ Rows not_supported() {
                    "a key for some calls only (--api-key guards all)"));
   add_each(rows, "--http-header-forward-pattern --grpc-header-forward-pattern",
            refused("", text(), "passing headers to a model"));
-  add_each(rows, "--trace-config --trace-file --trace-level --trace-rate --trace-count",
+  add_each(rows, "--trace-config --trace-file --trace-level --trace-rate --trace-count "
+                 "--trace-log-frequency",
            refused("", text(), "tracing"));
   refuse_on("--allow-sagemaker --allow-vertex-ai", "that platform's endpoint");
   refuse_on("--reuse-http-port --reuse-grpc-port", "sharing a port");

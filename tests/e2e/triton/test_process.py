@@ -65,7 +65,7 @@ def test_other_commands_do_not_pay_for_grpc():
 
 def test_an_address_wins_over_the_host_and_ports_can_stay_shut(start_triton):
     flags = ["--http-address=127.0.0.2", "--allow-metrics", "false", "--allow-gpu-metrics=false"]
-    server = start_triton(*flags)
+    server = start_triton(*flags, "--log-verbose=true", "--sagemaker-port=8080")
     assert server.address.startswith("127.0.0.2:")
     assert server.openai.url.startswith("http://127.0.0.2:")
     assert server.grpc_address.startswith("127.0.0.1:")
