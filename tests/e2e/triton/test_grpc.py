@@ -183,8 +183,10 @@ def test_a_message_of_countless_fields_is_refused_unparsed(channel):
     many = service_pb2.ModelInferRequest.FromString(request("many"))
     many.inputs[0].contents.bytes_contents.extend([b""] * 200_000)
     empty_inputs = b"\x2a\0" * 200_000
-    *refused, last = exchange(channel, [empty_inputs, many.SerializeToString(), request("sound")])
-    assert ["too many fields" in reply.error_message for reply in refused] == [True, True]
+    group = b"\x7b" + b"\x08\0" * 200_000 + b"\x7c"
+    messages = [empty_inputs, many.SerializeToString(), group, request("sound")]
+    *refused, last = exchange(channel, messages)
+    assert ["too many fields" in reply.error_message for reply in refused] == [True] * 3
     assert last.error_message == ""
 
 

@@ -22,6 +22,8 @@ void count_fields(protobuf::io::CodedInputStream& input, const protobuf::Descrip
       const auto limit = input.ReadLengthAndPushLimit();
       count_fields(input, *inner, count);
       input.PopLimit(limit);
+    } else if (Wire::GetTagWireType(tag) == Wire::WIRETYPE_START_GROUP) {
+      count += kMostFields;  // The protocol has no groups, and one would hide its fields.
     } else if (!Wire::SkipField(&input, tag)) {
       return;
     }
