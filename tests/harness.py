@@ -62,7 +62,16 @@ class Server:
         server.http.get("/v1/models")
     """
 
-    def __init__(self, *arguments, env=None, command=("serve",), wrapper=(), uds=None, wait=True):
+    def __init__(
+        self,
+        *arguments,
+        env=None,
+        command=("serve",),
+        wrapper=(),
+        host="127.0.0.1",
+        uds=None,
+        wait=True,
+    ):
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.http = httpx.Client(
@@ -71,7 +80,7 @@ class Server:
             trust_env=False,
             transport=httpx.HTTPTransport(uds=uds and str(uds)),
         )
-        address = ["--uds", uds] if uds else ["--host", "127.0.0.1", "--port", self.port]
+        address = ["--uds", uds] if uds else ["--host", host, "--port", self.port]
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 (it outlives the process)
         self.process = subprocess.Popen(
             list(map(str, [*wrapper, TOKENMILL, *command, *arguments, *address])),

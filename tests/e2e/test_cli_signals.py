@@ -13,6 +13,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from api_client import COMPLETIONS, connect, request_bytes, send_without_reading, wait_for_metric
 from harness import TINY_LLAMA, TOKENMILL, environment, free_port, wait_until
 
 ENDLESS = 900_000
@@ -97,29 +98,69 @@ def test_a_signal_while_downloading(start_server, tmp_path):
     assert "Got SIGTERM while starting" in server.log
 
 
-def test_a_signal_while_loading(start_server, copy_model):
-    # Reading from a pipe that nobody writes to holds the start up.
+@pytest.fixture
+def stuck_model(copy_model):
+    """Reading from a pipe that nobody writes to holds the start up."""
     config = copy_model() / "config.json"
     config.unlink()
     os.mkfifo(config)
-    server = start_server(config.parent, wait=False)
+    return config.parent
+
+
+def test_a_signal_while_loading(start_server, stuck_model):
+    server = start_server(stuck_model, wait=False)
     server.wait_for_log("is loading")
     assert server.stop() == 0
     assert "Got SIGTERM while starting" in server.log
 
 
-def test_a_signal_reaches_pid_1(start_server):
-    # Where a sandbox forbids namespaces, the mask alone shows that the kernel keeps the signal.
+@pytest.fixture(scope="module")
+def as_pid_1():
+    """A wrapper for the server, which is empty where a sandbox forbids namespaces."""
     wrapper = ["unshare", "--map-root-user", "--pid", "--fork", "--kill-child"]
-    as_pid_1 = subprocess.run([*wrapper, "true"], capture_output=True).returncode == 0
-    server = start_server(TINY_LLAMA, wrapper=wrapper if as_pid_1 else [])
+    is_allowed = subprocess.run([*wrapper, "true"], capture_output=True).returncode == 0
+    return wrapper if is_allowed else []
+
+
+def terminate_inside(server, wrapper):
+    """Without a namespace, the mask alone shows that the kernel would keep PID 1's signal."""
     pid = server.process.pid
-    if as_pid_1:
+    if wrapper:
         pid = int(subprocess.check_output(["pgrep", "--parent", str(pid)]))
     mask = re.search(r"SigBlk:\s*(\w+)", Path(f"/proc/{pid}/status").read_text())[1]
     assert int(mask, 16) >> (signal.SIGTERM - 1) & 1
     os.kill(pid, signal.SIGTERM)
+
+
+def test_pid_1_lets_a_running_stream_finish(start_server, long_model, as_pid_1):
+    server = start_server(long_model, wrapper=as_pid_1)
+    with running_stream(server, 4000) as events:
+        terminate_inside(server, as_pid_1)
+        *_, last, done = events
+    assert (json.loads(last)["choices"][0]["finish_reason"], done) == ("length", "[DONE]")
     assert server.process.wait(30) == 0
+
+
+def test_pid_1_takes_a_signal_while_loading(start_server, stuck_model, as_pid_1):
+    server = start_server(stuck_model, wrapper=as_pid_1, wait=False)
+    server.wait_for_log("is loading")
+    terminate_inside(server, as_pid_1)
+    assert server.process.wait(30) == 0
+
+
+def test_clients_that_neither_send_nor_read_do_not_hold_up_the_exit(start_server, long_model):
+    patience = ["--header-timeout", 600, "--transfer-timeout", 600]
+    server = start_server(long_model, *patience, "--shutdown-timeout", 0.1)
+    body = {"prompt": "a", "max_tokens": ENDLESS, "ignore_eos": True, "stream": True}
+    with (
+        connect(server),
+        connect(server) as halfway,
+        send_without_reading(server, COMPLETIONS, **body),
+    ):
+        halfway.sendall(request_bytes(COMPLETIONS, body)[:-1])
+        wait_for_metric(server, "num_requests_running", 1)
+        server.process.terminate()
+        assert server.process.wait(30) == 0
 
 
 def test_a_closed_log_pipe_does_no_harm():

@@ -1,5 +1,6 @@
 """Each limit on a request can be set, and a request past it is told which one."""
 
+import json
 import re
 
 import pytest
@@ -67,6 +68,16 @@ def test_a_limit_holds_in_other_places(strict, fields, flag):
 def test_limits_can_be_raised(start_server):
     server = start_server(TINY_LLAMA, "--max-stop-strings", 1000, "--max-regex-bytes", "64K")
     assert send(server, {"stop": ["x"] * 1000, "guided_regex": "y" * 40_000}).status_code == 200
+
+
+def test_the_depth_limit_is_exact_and_can_be_raised(strict, tiny_server, start_server):
+    def nested(levels):
+        return {"unknown": json.loads("[" * (levels - 1) + "]" * (levels - 1))}
+
+    lenient = start_server(TINY_LLAMA, "--max-json-depth", 200)
+    for server, most in [(strict, 8), (tiny_server, 128), (lenient, 200)]:
+        assert send(server, nested(most)).status_code == 200
+        assert f"limit of {most} levels" in error_of(send(server, nested(most + 1)))["message"]
 
 
 def test_a_templates_work_is_limited(strict):

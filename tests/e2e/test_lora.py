@@ -172,6 +172,7 @@ def test_a_bad_load_names_its_cause_and_changes_nothing(server, adapters, tmp_pa
         ("owl", adapters / "fox", {}, "lora_name", "already been loaded"),
         ("tiny", adapters / "fox", {}, "lora_name", "own name"),
         ("a,b", adapters / "fox", {}, "lora_name", "comma"),
+        ("a\nb", adapters / "fox", {}, "lora_name", "printable"),
         ("new", "", {}, "lora_path", "empty"),
         ("new", tmp_path / "missing", {}, "lora_path", "missing"),
         ("new", TINY_LLAMA, {}, "lora_path", "adapter_config.json"),
@@ -211,6 +212,17 @@ def test_an_unload_waits_for_its_requests_and_metrics_name_them(adapters):
         with unloading, http.client.HTTPResponse(unloading) as response:
             response.begin()
             assert response.status == 200
+
+
+def test_names_stay_text_in_the_labels_of_metrics(start_server, adapters):
+    model, adapter = 'tiny",le="1\\', 'owl"} 7 \\n红\\'
+    flags = ("--enable-lora", "--served-model-name", model, "--max-model-len", 400_000)
+    env = AT_RUN_TIME | {"VLLM_ALLOW_LONG_MAX_MODEL_LEN": 1}
+    server = start_server(TINY_LLAMA, *flags, env=env)
+    assert load(server, adapter, adapters / "owl").status_code == 200
+    with send_without_reading(server, COMPLETIONS, model=adapter, prompt="a", **ENDLESS):
+        wait_for_metric(server, "num_requests_running", 1, model_name=model)
+        assert metric(server, "lora_requests_info", running_lora_adapters=adapter) > 0
 
 
 def test_loading_needs_both_permissions(tiny_server, start_server, adapters):

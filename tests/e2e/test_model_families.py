@@ -65,6 +65,16 @@ def test_prompts_that_share_a_prefix_match_transformers_at_once_and_alone(start_
     assert list(map(logprobs, prompts)) == together
 
 
+def test_a_null_head_dim_is_the_width_over_the_heads(start_server, tmp_path):
+    folder = shutil.copytree(MODELS / "tiny-llama-biased", tmp_path / "model")
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"head_dim": None}))
+    server = start_server(folder, *ANY_TOKENIZER, *FLOAT32)
+    for prompt, expected in expected_logprobs(folder):
+        choice = complete(server, prompt, max_tokens=1, logprobs=1)
+        assert choice["logprobs"]["token_logprobs"] == pytest.approx([expected], abs=TOLERANCE)
+
+
 def test_no_code_in_a_model_folder_is_run(start_server, tmp_path):
     folder = shutil.copytree(MODELS / "tiny-chatglm", tmp_path / "model")
     witness = tmp_path / "ran"

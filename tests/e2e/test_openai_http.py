@@ -184,6 +184,22 @@ def test_an_idle_connection_is_closed(guarded):
         assert b"Connection: keep-alive" in read_to_end(connection)
 
 
+def test_a_connection_that_never_speaks_is_closed(start_server):
+    with connect(start_server(TINY_LLAMA, "--header-timeout", 0.5)) as connection:
+        assert read_to_end(connection) == b""
+
+
+def test_a_body_may_come_drop_by_drop_if_the_least_rate_is_lowered(start_server):
+    server = start_server(TINY_LLAMA, "--transfer-timeout", 1, "--min-body-rate", 1)
+    request = request_bytes("/tokenize", BODY, version="1.0")
+    with connect(server) as connection:
+        connection.sendall(request[:-30])
+        for byte in request[-30:]:
+            assert select.select([connection], [], [], 0.05)[0] == []
+            connection.sendall(bytes([byte]))
+        assert read_to_end(connection).startswith(b"HTTP/1.1 200 OK")
+
+
 @pytest.mark.parametrize(
     ("flag", "start"),
     [

@@ -1,15 +1,27 @@
 """Images in chat, against Transformers: on tiny random models, and on SmolVLM's real weights."""
 
 import base64
+import contextlib
 import http.server
 import json
+import re
+import socket
 import threading
 from io import BytesIO
 
 import pytest
 from PIL import Image
 
-from api_client import CHAT, error_of, joined_text, openai_client, post, stream
+from api_client import (
+    CHAT,
+    error_of,
+    joined_text,
+    metric,
+    openai_client,
+    post,
+    send_without_reading,
+    stream,
+)
 from harness import ROOT, Server
 
 VISION = ROOT / "tests/fixtures/vision"
@@ -142,6 +154,47 @@ def test_loopback_is_asked_only_if_it_is_named(server, start_server, picture_hos
     assert logprobs_of(answer(allowed, messages)) == expected
     missing = allowed.http.post(CHAT, json={"messages": asking(f"{address}/none.png")})
     assert "404" in error_of(missing)["message"]
+
+
+def test_limits_on_an_image_are_exact_and_named(start_server):
+    def png(width):
+        file = BytesIO()
+        Image.new("RGB", (width, 10)).save(file, "PNG")
+        return file.getvalue()
+
+    def ask(url):
+        return server.http.post(CHAT, json={"messages": asking(url), "max_tokens": 1})
+
+    flags = ["--max-image-pixels", 200, "--max-image-bytes", 999]
+    flags += ["--allowed-media-domains", "127.0.0.1"]
+    server = start_server(VISION / "tiny-idefics3", *flags, env={"VLLM_IMAGE_FETCH_TIMEOUT": 0.2})
+    assert ask(data_url(png(20).ljust(999, b"\0"))).status_code == 200
+    for file, flag in [(png(21), "pixels"), (png(20).ljust(1000, b"\0"), "bytes")]:
+        assert f"--max-image-{flag}" in error_of(ask(data_url(file)))["message"]
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        late = ask(f"http://127.0.0.1:{silent.getsockname()[1]}/a.png")
+    assert re.search(r"timed out after \d{3} ", error_of(late)["message"])
+
+
+def test_slow_images_hold_up_other_requests_only_in_numbers_and_probes_never(start_server):
+    flags = ["--allowed-media-domains", "127.0.0.1"]
+    server = start_server(VISION / "tiny-idefics3", *flags, env={"VLLM_IMAGE_FETCH_TIMEOUT": 600})
+    with contextlib.ExitStack() as sockets:
+        silent = sockets.enter_context(socket.create_server(("127.0.0.1", 0)))
+        silent.settimeout(60)
+        messages = asking(f"http://127.0.0.1:{silent.getsockname()[1]}/a.png")
+
+        def hold_a_thread():
+            sockets.enter_context(send_without_reading(server, CHAT, messages=messages))
+            sockets.enter_context(silent.accept()[0])
+
+        for _ in range(31):
+            hold_a_thread()
+        assert answer(server, asking())
+        hold_a_thread()
+        assert server.http.get("/health").status_code == 200
+        assert metric(server, "num_requests_waiting") == 0
+    assert answer(server, asking())
 
 
 FIRST_URL = "messages[0].content[0].image_url.url"

@@ -1,5 +1,6 @@
 """Requests over time: disconnects, slow readers, a full queue, a drain, and the metrics."""
 
+import contextlib
 import http.client
 import json
 import signal
@@ -28,6 +29,13 @@ from api_client import (
     wait_for_metric,
 )
 from harness import TINY_LLAMA, wait_until
+
+EVERY_API = INPUTS | {
+    f"{CHAT}/batch": {"messages": [HELLO]},
+    "/invocations": {"prompt": "Hello"},
+    "/v1/responses": {"input": "Hello"},
+    "/v1/messages": {"messages": HELLO, "max_tokens": 1},
+}
 
 
 @pytest.fixture(scope="module")
@@ -131,6 +139,39 @@ def test_a_full_queue_is_a_503_and_admits_all_choices_or_none(one_seat):
     assert error_of(one_seat.http.post(COMPLETIONS, json={"prompt": "a", "n": 4}))["param"] == "n"
 
 
+def test_every_api_says_when_to_retry_and_then_that_the_server_is_leaving():
+    flags = ["--max-num-seqs", 1, "--max-num-queued-reqs", 1, "--shutdown-timeout", 600]
+    with endless_server(*flags) as server, take_the_seat(server):
+        for path, body in EVERY_API.items():
+            response = server.http.post(path, json=body)
+            assert (response.status_code, response.headers.get("retry-after")) == (503, "1"), path
+            assert "--max-num-queued-reqs" in response.json()["error"]["message"]
+
+        def is_refused(path):
+            response = server.http.post(path, json=EVERY_API[path])
+            return response.status_code == 503 and "shutting down" in response.text
+
+        server.process.terminate()
+        wait_until(lambda: is_refused(COMPLETIONS), "the drain")
+        assert [path for path in EVERY_API if not is_refused(path)] == []
+
+
+def test_probes_answer_in_the_middle_of_a_step_with_the_queue_full():
+    """The first prompt is one step, which outlasts the test."""
+    flags = ["--max-num-queued-reqs", 32, "--max-num-batched-tokens", 300_000, "--threads", 1]
+    with endless_server(*flags) as server, contextlib.ExitStack() as clients:
+        clients.callback(server.process.kill)
+        clients.enter_context(send_without_reading(server, COMPLETIONS, prompt=[7] * 300_000))
+        wait_until(lambda: server.http.get("/load").json()["server_load"] == 1, "the request")
+        for _ in range(31):
+            clients.enter_context(send_without_reading(server, COMPLETIONS, prompt="a", **ENDLESS))
+        wait_until(lambda: server.http.get("/load").json()["server_load"] == 32, "a full queue")
+        assert server.http.post(COMPLETIONS, json={"prompt": "a"}).status_code == 503
+        assert server.http.get("/health").status_code == 200
+        assert metric(server, "admission_rejections_total", reason="queue_full") == 1
+        assert metric(server, "iteration_tokens_total_count") == 0
+
+
 def test_a_lower_priority_value_runs_first():
     with (
         endless_server("--max-num-seqs", 1, "--scheduling-policy", "priority") as server,
@@ -165,6 +206,16 @@ def test_a_slow_reader_holds_up_nobody_and_loses_nothing(start_server):
     assert [
         entry for chunk in chunks for entry in chunk["choices"][0]["logprobs"]["content"]
     ] == expected
+
+
+def test_a_client_that_stops_reading_is_dropped_and_its_request_aborted():
+    body = {"messages": HELLO, "stream": True, "logprobs": True, "top_logprobs": 300} | ENDLESS
+    with (
+        endless_server("--transfer-timeout", 0.2, "--max-logprobs", 300) as server,
+        send_without_reading(server, CHAT, **body),
+    ):
+        wait_for_metric(server, "request_success_total", 1, finished_reason="abort")
+        wait_until_idle(server)
 
 
 def test_sigterm_refuses_new_work_and_finishes_the_rest():

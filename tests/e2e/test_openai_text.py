@@ -166,6 +166,16 @@ def test_random_bytes_stream_as_they_come_whole(tiny_server, seed):
         ] == values
 
 
+@pytest.mark.parametrize("as_ids", [False, True])
+def test_an_echo_keeps_a_leading_line_break(tiny_server, as_ids):
+    text = "\nOwls hunt at dusk"
+    ids = TOKENIZER.encode(text).ids
+    choice = complete(tiny_server, ids if as_ids else text, echo=True, logprobs=1, max_tokens=0)
+    tokens, offsets = choice["logprobs"]["tokens"], choice["logprobs"]["text_offset"]
+    assert (choice["text"], "".join(tokens), len(tokens)) == (text, text, len(ids))
+    assert offsets == [len("".join(tokens[:i])) for i in range(len(ids))]
+
+
 def test_stream_interval_groups_tokens(start_server):
     server = start_server(
         TINY_LLAMA, "--stream-interval", 4, "--return-tokens-as-token-ids", *NO_SPECULATION

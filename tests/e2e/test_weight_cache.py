@@ -1,10 +1,12 @@
 import os
 import shutil
+import signal
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import TINY_LLAMA, Server, run_tokenmill
+from harness import TINY_LLAMA, TOKENMILL, Server, environment, run_tokenmill
 
 MAPPED = "Mapped packed weights"
 SAVED = "Saved packed weights"
@@ -109,6 +111,19 @@ def test_compile_fails_if_it_cannot_save(cache):
     )
     assert result.returncode == 1
     assert "--weight-cache-bytes" in result.stderr
+
+
+def test_what_a_killed_writer_leaves_is_never_used_and_is_cleared_away(cache):
+    # The kernel kills the process at the write that passes this size.
+    limits = ["prlimit", "--fsize=16384", "--core=0"]
+    command = [*limits, TOKENMILL, "compile", TINY_LLAMA, "--weight-cache-dir", cache]
+    killed = subprocess.run(command, env=environment(), capture_output=True, timeout=120)
+    assert killed.returncode == -signal.SIGXFSZ
+    assert [file.suffix for file in cache.iterdir()] == [".weights-partial"]
+
+    packed = answer(TINY_LLAMA, "--weight-cache-dir", cache, expect=SAVED)
+    assert packed == answer(TINY_LLAMA, "--enforce-eager", expect="Serving")
+    assert [file.suffix for file in cache.iterdir()] == [".weights"]
 
 
 def test_several_writers_leave_one_whole_file(cache):
