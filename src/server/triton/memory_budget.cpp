@@ -56,10 +56,13 @@ MemoryNeed memory_need(const ModelSize& size, const EngineOptions& options) {
 std::optional<MemoryGrant> share_memory(size_t usable, size_t taken, const MemoryNeed& need,
                                         std::span<const MemoryNeed> others, bool keeps_room) {
   const double utilization = need.utilization.value_or(EngineOptions::kDefaultMemoryUtilization);
-  const size_t free = less(need.utilization ? usable : times(usable, utilization), taken);
-  if (need.least > free) return std::nullopt;
+  const size_t pool = times(usable, EngineOptions::kDefaultMemoryUtilization);
+  if (taken + need.least > (need.utilization ? usable : pool)) return std::nullopt;
 
-  size_t spare = free - need.least;
+  // A model that asks for no share loads only within the pool, so its need is kept there.
+  const auto asks = [](const MemoryNeed& model) { return model.utilization.has_value(); };
+  const bool all_ask = asks(need) && std::ranges::all_of(others, asks);
+  size_t spare = less(all_ask ? usable : pool, taken + need.least);
   size_t others_need = 0;
   std::vector<size_t> wants;
   for (const MemoryNeed& other : others) {

@@ -1,5 +1,6 @@
 #include "engine/options/table.h"
 
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <algorithm>
@@ -47,7 +48,7 @@ std::string unusual_value(const Option& option) {
     case Kind::json_object:
       return R"({"a":7})";
     default:
-      return "7";
+      return fmt::format("{}", std::max(7.0, option.type.least + 1));
   }
 }
 

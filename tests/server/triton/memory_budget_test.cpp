@@ -46,6 +46,8 @@ TEST(MemoryBudget, AnExplicitShareIsOfAllMemoryButLeavesOthersTheirNeed) {
   const std::vector<MemoryNeed> greedy = {{kGiB, 100 * kGiB, 0.9}, {4 * kGiB, 100 * kGiB, 0.9}};
   EXPECT_EQ(share_among(16 * kGiB, greedy)[0].bytes, 12 * kGiB);
   EXPECT_EQ(share_among(16 * kGiB, greedy)[1].bytes, 4 * kGiB);
+  const std::vector<MemoryNeed> mixed = {{kGiB, 100 * kGiB, 0.9}, {4 * kGiB, 100 * kGiB}};
+  EXPECT_EQ(share_among(10 * kGiB, mixed)[1].bytes, 4 * kGiB);
 }
 
 TEST(MemoryBudget, ModelsThatFitTogetherAllGetTheirContextAndNoMoreThanThereIs) {
