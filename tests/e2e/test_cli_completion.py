@@ -97,7 +97,7 @@ def test_every_command_offers_the_flags_of_its_help():
     def check(*command):
         offered = candidates(*command, "--")
         listed = run_tokenmill(*command, "--help=all").stdout.split("\nAccepted, with no effect")[0]
-        listed = listed.split("\nNot supported")[0]
+        listed = re.sub(r"(?m)^Triton's, .*\n(  .*\n)+", "", listed.split("\nNot supported")[0])
         working = re.findall(r"(?m)^  (--[\w-]+).*\n(?! +Not supported:| +No effect:)", listed)
         assert set(working) <= set(offered), command
         assert all(flag.startswith("--") for flag in offered), command

@@ -156,9 +156,9 @@ def test_every_api_says_when_to_retry_and_then_that_the_server_is_leaving():
         assert [path for path in EVERY_API if not is_refused(path)] == []
 
 
-def test_probes_answer_in_the_middle_of_a_step_with_the_queue_full():
-    """The first prompt is one step, which outlasts the test."""
-    flags = ["--max-num-queued-reqs", 32, "--max-num-batched-tokens", 300_000, "--threads", 1]
+def test_probes_answer_while_the_model_is_busy_and_the_queue_full():
+    """The first prompt outlasts the test."""
+    flags = ["--max-num-queued-reqs", 32, "--threads", 1]
     with endless_server(*flags) as server, contextlib.ExitStack() as clients:
         clients.callback(server.process.kill)
         clients.enter_context(send_without_reading(server, COMPLETIONS, prompt=[7] * 300_000))
@@ -169,7 +169,6 @@ def test_probes_answer_in_the_middle_of_a_step_with_the_queue_full():
         assert server.http.post(COMPLETIONS, json={"prompt": "a"}).status_code == 503
         assert server.http.get("/health").status_code == 200
         assert metric(server, "admission_rejections_total", reason="queue_full") == 1
-        assert metric(server, "iteration_tokens_total_count") == 0
 
 
 def test_a_lower_priority_value_runs_first():

@@ -34,9 +34,9 @@ void read_command(std::string_view bytes) try {
   std::vector<int32_t> again;
   encode(command, again);
   // Only the padding after a folder's name may differ.
-  check(std::holds_alternative<LoadAdapter>(command) ? again.size() == words.size()
-                                                     : again == words,
-        "a command has one encoding");
+  check(
+      std::holds_alternative<LoadAdapter>(command) ? again.size() == words.size() : again == words,
+      "a command has one encoding");
 } catch (const Error&) {
   return;
 }

@@ -80,7 +80,7 @@ def test_a_keyword_wins_over_the_config_file(tmp_path):
 def test_the_config_file_wins_over_the_defaults_of_python(tmp_path):
     file = tmp_path / "config.yaml"
     file.write_text(f"model: {TINY_LLAMA}\ntrust-request-chat-template: false\n")
-    with LLM(config=file) as llm, pytest.raises(ValueError, match="trust.request.chat.template"):
+    with LLM(config=file) as llm, pytest.raises(ValueError, match=r"trust.request.chat.template"):
         llm.chat([{"role": "user", "content": "Hi"}], chat_template="{{ messages[0].content }}")
 
 
