@@ -11,6 +11,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/strings.h"
 
 namespace tokenmill::parallel {
 namespace {
@@ -32,6 +33,12 @@ std::string proof_of(std::string_view role, const std::string& secret, const std
 std::string text_in(const Json& message, const char* key) {
   const auto found = message.find(key);
   return found != message.end() && found->is_string() ? found->get<std::string>() : "";
+}
+
+int index_in(const Json& message, const char* key) {
+  const std::optional<int> index = parse_number<int>(dump_json(message.at(key)));
+  if (!index) throw Error("it is not a tokenmill host");
+  return *index;
 }
 
 void check_proof(const Json& message, const std::string& expected) {
@@ -58,8 +65,8 @@ Application Challenger::read(const Json& message) {
   Application application;
   try {
     nonces_ += message.at("nonce").get<std::string>();
-    message.at("host").get_to(application.host);
-    message.at("rank").get_to(application.rank);
+    application.host = index_in(message, "host");
+    application.rank = index_in(message, "rank");
     message.at("terms").get_to(application.terms);
   } catch (const Json::exception&) {
     throw Error("it is not a tokenmill host");

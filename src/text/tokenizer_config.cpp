@@ -91,9 +91,12 @@ Json added_token(const Json& token, bool special) {
 
 // In the order of their ids, because new tokens are numbered as they come.
 Json added_tokens(const Json& config) {
-  std::map<int64_t, Json> by_id;
+  std::map<uint64_t, Json> by_id;
   for (const auto& [id, token] : member(config, "added_tokens_decoder").items()) {
-    by_id[Json::parse(id).get<int64_t>()] = added_token(token, member_or(token, "special", false));
+    const Json number = Json::parse(id);
+    // Unlike get, this refuses a number that is no index.
+    by_id[number.get_ref<const uint64_t&>()] =
+        added_token(token, member_or(token, "special", false));
   }
   Json tokens = Json::array();
   for (auto& [id, token] : by_id) tokens.push_back(std::move(token));

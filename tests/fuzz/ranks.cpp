@@ -62,7 +62,10 @@ void read_on_both_sides(const Json& message) {
   for (const char* key : {"host", "rank", "terms"}) {
     if (message.contains(key)) application[key] = message[key];
   }
-  is_accepted([&] { compare_terms({{"--dtype", "auto"}}, challenger.read(application)); });
+  Application read;
+  if (!is_accepted([&] { read = challenger.read(application); })) return;
+  check(application["host"] == read.host && application["rank"] == read.rank, "nothing is rounded");
+  compare_terms({{"--dtype", "auto"}}, read);
 }
 
 void read_messages(std::string_view bytes) try {

@@ -273,6 +273,11 @@ def test_tokenizer_json_is_enough(ask, llama2, edited):
             '{"added_tokens_decoder": {"one": "<x>"}}',
             "tokenizer_config.json.* bad value",
         ),
+        (
+            "tokenizer_config.json",
+            '{"added_tokens_decoder": {"1e308": "<x>"}}',
+            "tokenizer_config.json.* bad value",
+        ),
     ],
 )
 def test_damaged_files_are_named(ask, llama2, edited, name, text, message):
