@@ -58,6 +58,7 @@ class Lobby {
 
   std::vector<Channel> take_members() {
     std::vector<Channel> channels;
+    channels.reserve(members_.size());
     for (auto& [rank, channel] : members_) channels.push_back(std::move(channel));
     return channels;
   }

@@ -34,7 +34,7 @@ Supervisor::Supervisor(std::vector<Peer> peers, Clock::duration timeout, EndList
       }()),
       thread_([this] { watch(); }) {}
 
-Supervisor::~Supervisor() {
+Supervisor::~Supervisor() {  // NOLINT(bugprone-exception-escape): only if out of memory
   end({.reason = "the group was dismissed"});
   // Wakes the thread.
   for (const Watched& peer : peers_) shutdown(peer.channel.socket().get(), SHUT_RD);

@@ -4,6 +4,7 @@
 
 #include <cstring>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "base/json.h"
@@ -18,11 +19,12 @@ namespace {
 // Looks up all that the plan points to, as a back end would.
 void follow_indices(const StepPlan& plan) {
   for (const SequenceSpan& span : plan.sequences) {
-    (void)plan.tokens.at(span.first_row);
-    (void)plan.tokens.at(span.first_row + span.row_count - 1);
-    for (int i = 0; i < span.table_length; ++i) (void)plan.page_tables.at(span.table_offset + i);
+    std::ignore = plan.tokens.at(span.first_row);
+    std::ignore = plan.tokens.at(span.first_row + span.row_count - 1);
+    for (int i = 0; i < span.table_length; ++i)
+      std::ignore = plan.page_tables.at(span.table_offset + i);
   }
-  for (const int32_t row : plan.logit_rows) (void)plan.tokens.at(row);
+  for (const int32_t row : plan.logit_rows) std::ignore = plan.tokens.at(row);
 }
 
 void read_command(std::string_view bytes) try {

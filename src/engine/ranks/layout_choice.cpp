@@ -130,6 +130,7 @@ std::vector<parallel::Seat> choose_seats(const Options& options, const parallel:
   const size_t stage_bytes = sizeof(float) * choose_limits(options.engine, model).rows *
                              divide_up(model.hidden_width, layout.tensor_size);
   std::vector<parallel::Seat> seats;
+  seats.reserve(threads.size());
   for (int rank = ranks.first; const ThreadChoice& choice : threads) {
     seats.push_back(
         {.layout = layout,

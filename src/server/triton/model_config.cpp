@@ -49,7 +49,7 @@ class Completer {
   FolderConfig complete(const std::string& name, const std::vector<int64_t>& present) {
     fill_in("name", name, "the name of the model's folder");
     fill_in("backend", "vllm", "the only backend that tokenmill has");
-    if (config_["platform"] != "") refuse("platform", "only backend: \"vllm\" is served");
+    if (is_set("platform")) refuse("platform", "only backend: \"vllm\" is served");
     if (config_["max_batch_size"] != 0) {
       refuse("max_batch_size", "it must be 0, as the engine does its own batching");
     }
@@ -72,8 +72,10 @@ class Completer {
     throw Error("{}{}, key '{}': {}", source_, line, key, why);
   }
 
+  bool is_set(const char* key) const { return !config_.value(key, "").empty(); }
+
   void fill_in(const char* key, const std::string& value, const char* meaning) {
-    if (config_[key] != "" && config_[key] != value) {
+    if (is_set(key) && config_[key] != value) {
       refuse(key, fmt::format("it must be \"{}\", {}, not {:.100}", value, meaning,
                               dump_json(config_[key])));
     }
