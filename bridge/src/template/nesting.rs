@@ -26,7 +26,7 @@ pub fn check(state: &State, value: Value) -> Result<Value, Error> {
 
 fn descend(state: &State, value: &Value, depth: usize, items: &mut u64) -> Result<(), Error> {
     *items += 1;
-    if *items % ITEMS_PER_FUEL == 0 {
+    if items.is_multiple_of(ITEMS_PER_FUEL) {
         state.consume_fuel(1)?;
     }
     let is_map = value.kind() == ValueKind::Map;
