@@ -47,10 +47,16 @@ def system_package(name: str) -> Library:
     return Library(name, version, f"apt-get source {source}={version}", texts)
 
 
+def library_pattern(name: str) -> str:
+    """A few, such as Gloo, lie outside the architecture's folder."""
+    plain = Path("/usr/lib", name)
+    return str(plain) if plain.exists() else f"/*lib/*-linux-gnu/{name}"
+
+
 def bundled_packages(folder: Path) -> set[str]:
     """auditwheel adds a hash to the name of each library that it copies."""
     names = (re.sub(r"-[0-9a-f]{8}(?=\.)", "", file.name) for file in folder.iterdir())
-    return {owner(f"/*lib/*-linux-gnu/{name}") for name in names}
+    return {owner(library_pattern(name)) for name in names}
 
 
 def crates() -> Iterator[Library]:
