@@ -21,11 +21,13 @@ struct Allowance {
 };
 
 // For the tokenizer, the requests and their replies, and the program itself.
-size_t reserve_within(size_t share) { return std::clamp(share / 8, 128 * kMiB, kGiB); }
+constexpr size_t kReserveParts = 8;  // It is one part in so many, within bounds.
+
+size_t bounded_reserve(size_t bytes) { return std::clamp(bytes, 128 * kMiB, kGiB); }
 
 Allowance share_of_memory(double utilization, const KvBudgetInputs& inputs) {
   const auto share = static_cast<size_t>(utilization * static_cast<double>(inputs.memory_limit));
-  const size_t reserve = reserve_within(share);
+  const size_t reserve = bounded_reserve(share / kReserveParts);
   const size_t taken = inputs.model.weights + inputs.model.scratch + reserve;
   return {
       share > taken ? (share - taken) / inputs.page_bytes : 0,
@@ -91,6 +93,8 @@ KvBudget choose_kv_budget(const EngineOptions& options, const KvBudgetInputs& in
   }
   return {static_cast<int>(pages), static_cast<int>(idle_pages), length};
 }
+
+size_t with_reserve(size_t bytes) { return bytes + bounded_reserve(bytes / (kReserveParts - 1)); }
 
 std::string describe_bytes(size_t bytes) {
   const auto amount = static_cast<double>(bytes);

@@ -30,6 +30,9 @@ struct KvBudget {
 // unless the user asked for it: then, or if nothing fits, this throws Error.
 KvBudget choose_kv_budget(const EngineOptions& options, const KvBudgetInputs& inputs);
 
+// The share of memory that leaves `bytes` once choose_kv_budget has kept back its reserve.
+size_t with_reserve(size_t bytes);
+
 // For messages, such as "1.50 GiB".
 std::string describe_bytes(size_t bytes);
 

@@ -38,7 +38,7 @@ int fit_max_tokens(const GenerationRequest& request, const Prompt& prompt, int m
                          "length of the {}.",
                          max_model_len, length, input);
   }
-  if (asked > room) {
+  if (asked > room && !request.shrinks_max_tokens) {
     throw InvalidRequest(request.fields.max_tokens,
                          "This model's maximum context length is {} tokens. However, you requested "
                          "{} tokens ({} in the {}, {} in the completion). Please reduce the length "
@@ -46,7 +46,7 @@ int fit_max_tokens(const GenerationRequest& request, const Prompt& prompt, int m
                          max_model_len, length + *asked, length, input, *asked, input);
   }
   const int most = static_cast<int>(room);
-  return asked.value_or(std::min(most, request.default_max_tokens.value_or(most)));
+  return std::min(most, asked.value_or(request.default_max_tokens.value_or(most)));
 }
 
 void check_input_length(const Prompt& prompt, const std::string& field, int max_model_len) {

@@ -51,7 +51,8 @@ struct GenerationRequest {
   SamplingParams sampling;
   std::vector<std::string> bad_words;
   std::optional<GrammarSpec> constraint;
-  std::optional<int> default_max_tokens;  // unlike sampling.max_tokens, it shrinks to fit
+  bool shrinks_max_tokens = false;        // to what the context leaves, instead of a refusal
+  std::optional<int> default_max_tokens;  // it always shrinks
   TextOptions text;
   bool stream = false;
   int64_t priority = 0;

@@ -17,8 +17,6 @@
 namespace tokenmill {
 namespace {
 
-// For the last answers to reach their clients after a drain.
-constexpr std::chrono::seconds kFlushTime{2};
 constexpr std::chrono::milliseconds kFailureCheckInterval{20};
 
 std::chrono::milliseconds to_milliseconds(Seconds time) {
@@ -78,14 +76,15 @@ http::TransportSettings transport_settings(const ServerOptions& options,
 
 }  // namespace
 
-Server::Server(ServerOptions options)
+Server::Server(ServerOptions options, std::string_view port_flag)
     : options_(std::move(options)),
       tls_(load_tls(options_)),
       listener_({.host = options_.host,
                  .port = options_.port,
                  .unix_socket = options_.uds,
                  .unix_socket_mode = options_.uds_mode,
-                 .is_tls = tls_ != nullptr}) {}
+                 .is_tls = tls_ != nullptr,
+                 .port_flag = port_flag}) {}
 
 Server::~Server() = default;
 

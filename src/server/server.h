@@ -1,9 +1,11 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include "engine/options/options.h"
 #include "server/http/listener.h"
@@ -21,8 +23,11 @@ class Transport;
 // The HTTP server. Make it before the model loads, so that a taken port fails at once.
 class Server {
  public:
+  // For the last answers to reach their clients after a drain.
+  static constexpr std::chrono::seconds kFlushTime{2};
+
   // Reads any TLS files and takes the port. Connections are refused until start(). Throws Error.
-  explicit Server(ServerOptions options);
+  explicit Server(ServerOptions options, std::string_view port_flag = "--port");
   ~Server();
 
   // With --port 0, these give the port that was taken.

@@ -75,9 +75,8 @@ ChatRequest TranslatedChat::read_request(ServedModel& model, const Field& limit)
   GenerationRequest& generation = request->generation;
   generation.fields.prompt = prompt_field_;
   if (limit && !generation.sampling.max_tokens) {
-    const int length = static_cast<int>(generation.prompts.front().tokens.size());
-    const int room = std::max(1, model.config().max_model_len - length);
-    generation.sampling.max_tokens = std::min(limit.as<int>(), room);
+    generation.sampling.max_tokens = limit.as<int>();
+    generation.shrinks_max_tokens = true;
   }
   return std::move(*request);
 }

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/json.h"
+#include "base/strings.h"
 #include "checkpoint/gguf/file.h"
 #include "text/gguf_tokenizer.h"
 
@@ -93,10 +94,11 @@ Json added_token(const Json& token, bool special) {
 Json added_tokens(const Json& config) {
   std::map<uint64_t, Json> by_id;
   for (const auto& [id, token] : member(config, "added_tokens_decoder").items()) {
-    const Json number = Json::parse(id);
-    // Unlike get, this refuses a number that is no index.
-    by_id[number.get_ref<const uint64_t&>()] =
-        added_token(token, member_or(token, "special", false));
+    const auto number = parse_number<uint64_t>(id);
+    if (!number) {
+      throw Error("tokenizer_config.json: '{}' in added_tokens_decoder is no token id", id);
+    }
+    by_id[*number] = added_token(token, member_or(token, "special", false));
   }
   Json tokens = Json::array();
   for (auto& [id, token] : by_id) tokens.push_back(std::move(token));

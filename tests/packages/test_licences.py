@@ -26,6 +26,13 @@ def test_a_bundled_library_is_traced_to_its_package(tmp_path):
         licences.bundled_packages(tmp_path)
 
 
+def test_a_library_outside_the_architectures_folder_is_traced_too(tmp_path):
+    library = next(Path("/usr/lib").rglob("libgloo.so.*")).resolve()
+    (tmp_path / library.name.replace(".so", "-0123abcd.so")).touch()
+    (package,) = licences.bundled_packages(tmp_path)
+    assert package.startswith("libgloo")
+
+
 def test_a_cited_licence_comes_in_full():
     assert b"Apache License" in licences.system_package("libssl-dev").texts["Apache-2.0"]
 

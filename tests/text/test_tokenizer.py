@@ -271,12 +271,12 @@ def test_tokenizer_json_is_enough(ask, llama2, edited):
         (
             "tokenizer_config.json",
             '{"added_tokens_decoder": {"one": "<x>"}}',
-            "tokenizer_config.json.* bad value",
+            "tokenizer_config.json: 'one' in added_tokens_decoder is no token id",
         ),
         (
             "tokenizer_config.json",
             '{"added_tokens_decoder": {"1e308": "<x>"}}',
-            "tokenizer_config.json.* bad value",
+            "tokenizer_config.json: '1e308' in added_tokens_decoder is no token id",
         ),
     ],
 )

@@ -13,12 +13,10 @@ namespace {
 using namespace options;
 using namespace options::rows;
 
-constexpr std::string_view kCoresVariable = "VLLM_QAIC_NUM_CORES";
-
 // The flags of `serve` that describe one model or one port, or that mean something else here.
 constexpr std::string_view kNotInherited =
     "--model --tokenizer --served-model-name --lora-modules --host --port --uds --uds-mode "
-    "--api-key --max-body-bytes --shutdown-timeout --log-format";
+    "--api-key --max-body-bytes --shutdown-timeout --log-format VLLM_QAIC_NUM_CORES";
 
 ValueType on_or_off() {
   using enum Switch;
@@ -49,7 +47,7 @@ Rows repository(Flags& flags) {
             "Whether a model that fails to load at the start ends the server."),
       works("--strict-readiness", on_or_off(), variable(flags.strict_readiness),
             "Whether such a model keeps the server from being ready."),
-      works(kCoresVariable, integer(1), variable(flags.max_threads),
+      works("VLLM_QAIC_NUM_CORES", integer(1), variable(flags.max_threads),
             "The most compute threads, which all models share."),
       refused("--model", text(), "naming a model here, and not through --model-repository,"),
   };
@@ -193,11 +191,6 @@ Rows not_supported() {
 
 // clang-format on
 
-std::string without_cores_variable(std::string names) {
-  const size_t at = names.find(kCoresVariable);
-  return names.erase(at - 1, kCoresVariable.size() + 1);
-}
-
 }  // namespace
 
 Table own_rows(Flags& flags) {
@@ -216,11 +209,6 @@ Table inherited_rows() {
     std::erase_if(group.options, [](const Option& option) {
       return std::ranges::count(split(kNotInherited, ' '), option.name()) > 0;
     });
-    for (Option& option : group.options) {
-      if (option.names.find(kCoresVariable) == std::string_view::npos) continue;
-      static const std::string kOthers = without_cores_variable(std::string(option.names));
-      option.names = kOthers;
-    }
   }
   return inherited;
 }

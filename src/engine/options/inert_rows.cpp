@@ -63,7 +63,8 @@ Rows without_meaning() {
               "the log is not Python's: --log-format json gives JSON lines"),
       ignored("--enable-prompt-tokens-details", boolean(), "usage always counts cached tokens"),
       ignored("--additional-config", json_object(), kNoPlugins),
-      ignored("VLLM_PLUGINS VLLM_VERSION VLLM_QAIC_NUM_CORES VLLM_ASCEND_LAZY_INIT USE_ACLGRAPH "
+      ignored("VLLM_QAIC_NUM_CORES", text(), kNoPlugins),
+      ignored("VLLM_PLUGINS VLLM_VERSION VLLM_ASCEND_LAZY_INIT USE_ACLGRAPH "
               "INFER_MODE CPU_AFFINITY_CONF PYTORCH_NPU_ALLOC_CONF HCCL_OP_EXPANSION_MODE "
               "RAY_EXPERIMENTAL_NOSET_ASCEND_RT_VISIBLE_DEVICES ENABLE_QWEN_HYPERDRIVE_OPT "
               "ENABLE_QWEN_MICROBATCH ENABLE_PHASE_AWARE_QKVO_QUANT DISABLE_QWEN_DP_PROJ",

@@ -30,23 +30,24 @@ Rows general() {
 }  // namespace
 
 const Table& table() {
+  constexpr bool kWholeServer = true;
   static const Table groups = {
-      {"General", general()},
+      {"General", general(), kWholeServer},
       {"Model", model()},
       {"Embeddings and scores", pooling()},
       {"Packed weights", weight_cache()},
       {"KV cache", cache()},
       {"Scheduling", scheduling()},
-      {"CPU", cpu()},
+      {"CPU", cpu(), kWholeServer},
       {"Several processes and hosts", parallel()},
       {"Chat and sampling", generation()},
       {"Tools, reasoning and structured output", tools()},
       {"LoRA", adapters()},
       {"Images", images()},
       {"Limits on a request", limits()},
-      {"HTTP server", http()},
-      {"TLS", tls()},
-      {"HTTP time-outs and shutdown", timeouts()},
+      {"HTTP server", http(), kWholeServer},
+      {"TLS", tls(), kWholeServer},
+      {"HTTP time-outs and shutdown", timeouts(), kWholeServer},
       {"Logging", logging()},
       {"Accepted, with no effect", without_meaning()},
       {"Not supported", not_supported()},

@@ -43,6 +43,7 @@ struct Option {
 struct Group {
   std::string_view title;
   std::vector<Option> options;
+  bool is_for_whole_server = false;  // Where one process serves several models.
 };
 
 // The options of one command. Where two set one field, the later wins; where two have one name,

@@ -81,7 +81,7 @@ std::vector<int> Listener::listen() {
 
 void Listener::bind_network() {
   if (endpoint_.port < 0 || endpoint_.port > 65535) {
-    throw Error("--port must be from 0 to 65535, got {}", endpoint_.port);
+    throw Error("{} must be from 0 to 65535, got {}", endpoint_.port_flag, endpoint_.port);
   }
   const AddressList addresses = resolve(endpoint_.host);
   std::set<std::string> seen;
@@ -125,7 +125,7 @@ void Listener::fail(int error_number) {
   for (const int socket : std::exchange(sockets_, {})) close(socket);
   const bool port_is_taken = error_number == EADDRINUSE && endpoint_.unix_socket.empty();
   throw Error("cannot listen on {}: {}{}", url(), std::generic_category().message(error_number),
-              port_is_taken ? "; choose another --port" : "");
+              port_is_taken ? fmt::format("; choose another {}", endpoint_.port_flag) : "");
 }
 
 }  // namespace tokenmill::http

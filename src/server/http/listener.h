@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "server/http/socket_file.h"
@@ -13,7 +14,8 @@ struct Endpoint {
   int port = 0;             // 0 takes a free one
   std::string unix_socket;  // a path; overrides host and port
   std::optional<int> unix_socket_mode;
-  bool is_tls = false;  // for its URL
+  bool is_tls = false;                    // for its URL
+  std::string_view port_flag = "--port";  // for messages
 };
 
 // Holds an endpoint from the start, so that a taken port is found before the model loads.

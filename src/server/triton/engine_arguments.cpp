@@ -27,9 +27,7 @@ std::string locate(const std::string& path, const fs::path& folder) {
 // A key such as api_key must not seem to work.
 bool is_for_whole_server(const options::Option& option) {
   const auto holds_it = [&](const options::Group& group) {
-    const bool is_shared = group.title == "General" || group.title == "CPU" ||
-                           group.title == "TLS" || group.title.starts_with("HTTP");
-    return is_shared &&
+    return group.is_for_whole_server &&
            std::ranges::count(group.options, option.names, &options::Option::names) > 0;
   };
   return std::ranges::any_of(options::table(), holds_it);

@@ -50,13 +50,6 @@ void add_base64_images(const ServedModel& model, const std::vector<std::string>&
   add_images(model, fields, prompt);
 }
 
-// vLLM's engine, unlike its OpenAI routes, lets a reply end where the context does.
-void fit_to_context(GenerationRequest& request, int max_model_len) {
-  const auto room = max_model_len - std::ssize(request.prompts.front().tokens);
-  const int most = static_cast<int>(std::max<int64_t>(room, 1));
-  request.sampling.max_tokens = std::min(request.sampling.max_tokens.value_or(most), most);
-}
-
 GenerationRequest read_generation(const LoadedModel& model, const Inputs& inputs) {
   const ServedModel& served = model.served();
   Json parameters = read_sampling_parameters(inputs.parameters, model.max_json_depth);
@@ -73,7 +66,8 @@ GenerationRequest read_generation(const LoadedModel& model, const Inputs& inputs
   request.prompts = {tokenize_prompt(served, body, inputs.text, "text_input", true)};
   add_base64_images(served, inputs.images, request.prompts.front());
   truncate_prompts(served, body, request);
-  fit_to_context(request, served.config().max_model_len);
+  // vLLM's engine, unlike its OpenAI routes, lets a reply end where the context does.
+  request.shrinks_max_tokens = true;
   return request;
 }
 

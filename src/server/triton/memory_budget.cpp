@@ -4,16 +4,14 @@
 #include <cmath>
 #include <vector>
 
+#include "base/rounding.h"
 #include "engine/kv_budget.h"
+#include "engine/model_loading.h"
 
 namespace tokenmill::triton {
 namespace {
 
-constexpr size_t kMiB = size_t{1} << 20;
 constexpr size_t kLeastUsefulTokens = 1024;
-
-// The engine keeps back an eighth of its part, within these bounds.
-size_t with_reserve(size_t bytes) { return bytes + std::clamp(bytes / 7, 128 * kMiB, 1024 * kMiB); }
 
 size_t times(size_t bytes, double factor) {
   return static_cast<size_t>(std::ceil(static_cast<double>(bytes) * factor));
@@ -37,7 +35,9 @@ size_t equal_share(size_t spare, std::vector<size_t> wants) {
 MemoryNeed memory_need(const ModelSize& size, const EngineOptions& options) {
   std::optional<size_t> cache = options.kv_cache_memory_bytes;
   if (options.num_gpu_blocks_override) {
-    cache = size.token_bytes * options.block_size * *options.num_gpu_blocks_override;
+    const size_t tokens =
+        static_cast<size_t>(options.block_size) * *options.num_gpu_blocks_override;
+    cache = size.token_bytes * round_up(tokens, page_tokens_for(options));
   }
   if (size.token_bytes == 0) cache = 0;
   if (cache) {

@@ -6,6 +6,7 @@
 #include "base/files.h"
 #include "base/json.h"
 #include "base/strings.h"
+#include "checkpoint/weight_files.h"
 #include "server/triton/grpc_module.h"
 #include "server/triton/tensors.h"
 #include "text/utf8.h"
@@ -147,8 +148,7 @@ std::string tidy_spaces(std::string_view text) {
 
 FolderConfig read_config(const std::filesystem::path& file, const std::string& model_name,
                          const std::vector<int64_t>& present) {
-  const bool is_there = std::filesystem::exists(std::filesystem::symlink_status(file));
-  const std::string text = is_there ? tidy_spaces(read_text_file(file)) : "";
+  const std::string text = is_listed(file) ? tidy_spaces(read_text_file(file)) : "";
   const ParsedConfig parsed = grpc_module().parse_config_text(text);
   if (!parsed.error.empty()) throw_syntax_error(file.string(), text, parsed);
   return Completer(parsed, file.string()).complete(model_name, present);

@@ -12,30 +12,12 @@
 namespace tokenmill::triton {
 namespace {
 
-// For the last answers to reach their clients after a drain.
-constexpr std::chrono::seconds kFlushTime{2};
-
-// The listener's advice names the flag of `serve`.
-template <class Port, class Settings>
-std::unique_ptr<Port> take(const char* flag, const Settings& settings) {
-  try {
-    return std::make_unique<Port>(settings);
-  } catch (const Error& error) {
-    constexpr std::string_view kUsualFlag = "--port";
-    std::string message = error.what();
-    if (const size_t at = message.find(kUsualFlag); at != message.npos) {
-      message.replace(at, kUsualFlag.size(), flag);
-    }
-    throw Error("{}", message);
-  }
-}
-
 std::unique_ptr<Server> take_http(const char* flag, const std::optional<http::Endpoint>& endpoint,
                                   ServerOptions options) {
   if (!endpoint) return nullptr;
   options.host = endpoint->host;
   options.port = endpoint->port;
-  return take<Server>(flag, options);
+  return std::make_unique<Server>(std::move(options), flag);
 }
 
 // Scrapers reach Triton's metrics over plain HTTP.
@@ -48,7 +30,10 @@ ServerOptions without_tls(ServerOptions options) {
 
 Ports::Ports(PortSettings settings) : settings_(std::move(settings)) {
   http_ = take_http("--http-port", settings_.http, settings_.options);
-  if (settings_.grpc) grpc_placeholder_ = take<http::Listener>("--grpc-port", *settings_.grpc);
+  if (settings_.grpc) {
+    settings_.grpc->port_flag = "--grpc-port";
+    grpc_placeholder_ = std::make_unique<http::Listener>(*settings_.grpc);
+  }
   metrics_ = take_http("--metrics-port", settings_.metrics, without_tls(settings_.options));
   openai_ = take_http("--openai-port", settings_.openai, settings_.options);
 }
@@ -100,7 +85,7 @@ void Ports::stop(Repository& repository, bool is_urgent) {
     std::this_thread::sleep_for(options.shutdown_delay);
   }
   repository.close(options.shutdown_timeout);
-  if (grpc_) grpc_->stop(kFlushTime);
+  if (grpc_) grpc_->stop(Server::kFlushTime);
   for (Server* server : {http_.get(), openai_.get(), metrics_.get()}) {
     if (server != nullptr) server->stop();
   }

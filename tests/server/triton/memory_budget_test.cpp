@@ -50,6 +50,16 @@ TEST(MemoryBudget, AnExplicitShareIsOfAllMemoryButLeavesOthersTheirNeed) {
   EXPECT_EQ(share_among(10 * kGiB, mixed)[1].bytes, 4 * kGiB);
 }
 
+TEST(MemoryBudget, BlocksSmallerThanAPageCountAsTheEngineRoundsThem) {
+  EngineOptions options;
+  options.block_size = 8;
+  options.num_gpu_blocks_override = 5;
+  const ModelSize size{.token_bytes = kMiB};
+  const KvBudgetInputs inputs{.page_bytes = 16 * kMiB, .wanted_length = 40};
+  const size_t cache = choose_kv_budget(options, inputs).pages * inputs.page_bytes;
+  EXPECT_EQ(memory_need(size, options).least, with_reserve(cache));
+}
+
 TEST(MemoryBudget, ModelsThatFitTogetherAllGetTheirContextAndNoMoreThanThereIs) {
   std::mt19937 random(1);
   for (int round = 0; round < 500; ++round) {
