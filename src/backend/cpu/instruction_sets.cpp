@@ -59,4 +59,13 @@ InstructionSet choose_instruction_set(std::string_view name) {
               name, usable);
 }
 
+size_t best_strand_lead(const KernelSet& kernels) {
+  if (kernels.lanes < 16) return 512;
+#if defined(__x86_64__)
+  // Zen 4 loses a tenth of its rate to the longer lead, and Zen 5 up to as much to the shorter.
+  if (__builtin_cpu_is("amdfam19h")) return 384;
+#endif
+  return 1024;
+}
+
 }  // namespace tokenmill::cpu

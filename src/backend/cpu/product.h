@@ -79,6 +79,7 @@ class Product {
          .inputs = inputs + first_row * row_bytes_,
          .rows = rows,
          .lone_tile = is_lone_tile(),
+         .strand_lead = kernel_.strand_lead,
          .bias = section_->panel_bias(panel),
          .updates = updates,
          .activation = layout.activation,

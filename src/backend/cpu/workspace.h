@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "backend/cpu/instruction_sets.h"
 #include "backend/cpu/packed_matrix.h"
 #include "base/memory_region.h"
 #include "base/thread_pool.h"
@@ -47,7 +48,10 @@ class Workspace {
   ThreadScratch* threads() { return threads_.data(); }
 
   LinearKernel kernel_for(const MatrixLayout& layout) const {
-    return kernels_.linear(layout.format, allow_bf16_inputs_ && !layout.float_inputs);
+    LinearKernel kernel =
+        kernels_.linear(layout.format, allow_bf16_inputs_ && !layout.float_inputs);
+    kernel.strand_lead = strand_lead_;
+    return kernel;
   }
 
   // The first of `count` consecutive keys that no thread has seen.
@@ -61,6 +65,7 @@ class Workspace {
   ThreadPool& pool_;
   const KernelSet& kernels_;
   bool allow_bf16_inputs_;
+  size_t strand_lead_ = best_strand_lead(kernels_);
   std::vector<ThreadScratch> threads_;
   uint64_t next_key_ = 1;
 };

@@ -50,7 +50,8 @@ struct PanelProduct {
   Panel panel;
   const std::byte* inputs;  // Prepared, from the start of a tile.
   int rows;
-  bool lone_tile;     // The rows are the whole input, prepared as one tile.
+  bool lone_tile;  // The rows are the whole input, prepared as one tile.
+  size_t strand_lead;
   const float* bias;  // For the whole panel, or null.
   PanelUpdates updates;
   Activation activation;
@@ -70,6 +71,7 @@ struct LinearKernel {
   // Converts at most one tile to the form that `multiply` reads: [block][row].
   void (*prepare)(const InputRows&, const RowRule* or_none, std::byte* prepared);
   void (*multiply)(const PanelProduct&);
+  size_t strand_lead;  // How far a lone tile prefetches ahead. The caller sets it, for its CPU.
 };
 
 // Rows times one vector's worth of outputs.

@@ -14,8 +14,6 @@
 //   kTileRows, kLoneTileRows, kBits
 namespace tokenmill::cpu::TOKENMILL_ISA {
 
-// How far a lone tile prefetches ahead in each strand. On Zen 4, 1,024 costs a tenth of the rate.
-inline constexpr size_t kStrandLead = kLanes == 16 ? 384 : 512;
 inline constexpr int kInputLead = 8192;
 
 // A panel as the tiles read it.
@@ -42,6 +40,7 @@ struct CodeBlock {
 
   const std::byte* start;
   size_t strand_bytes;
+  size_t lead;
 
   TOKENMILL_INLINE const std::byte* at(int offset) const {
     if constexpr (From == Source::kept) return start + offset;
@@ -51,7 +50,7 @@ struct CodeBlock {
   // To be called with each read. A block's prefetches all at once cost a fifth of the bandwidth.
   TOKENMILL_INLINE void fetch_ahead(const std::byte* from, int bytes) const {
     if constexpr (From == Source::memory) {
-      prefetch(from + kStrandLead, (bytes + kCacheLine - 1) / kCacheLine);
+      prefetch(from + lead, (bytes + kCacheLine - 1) / kCacheLine);
     }
   }
 };
@@ -140,7 +139,7 @@ template <class Format, int Rows, Source From>
                                      int first_row) {
   const typename Format::Weights weights = panel_weights;
   Lookahead ahead = lookahead;
-  CodeBlock<Format::kBits, From> own = {codes.start, codes.strand_bytes};
+  CodeBlock<Format::kBits, From> own = {codes.start, codes.strand_bytes, product.strand_lead};
   const size_t stride = From == Source::cache  ? codes.block_stride
                         : From == Source::kept ? own.kBytes
                                                : own.kPieceBytes;
