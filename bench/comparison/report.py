@@ -60,6 +60,14 @@ def describe(outcome: Outcome | None) -> str:
     return {"finished": seconds, "stopped": f"over {seconds}", "failed": "failed"}[outcome.status]
 
 
+def describe_peak(outcomes: Iterable[Outcome]) -> str:
+    """A server that was stopped might have gone on to take more."""
+    largest = max(outcomes, key=lambda outcome: outcome.peak_megabytes, default=None)
+    if largest is None or not largest.peak_megabytes:
+        return NOT_TIMED
+    return f"{'over ' if largest.status == 'stopped' else ''}{largest.peak_megabytes:,.0f}"
+
+
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [f"| {' | '.join(cells)} |" for cells in [headings, *rows]]
     lines.insert(1, "|-" * len(headings) + "|")
@@ -88,12 +96,11 @@ def server_row(contest: Contest, server: Server, results: Results) -> list[str]:
     outcomes = {name: results.outcomes(contest, server, name) for name in WORKLOADS}
     every = [outcome for rounds in outcomes.values() for outcome in rounds.values()]
     starts = [outcome.first_token_seconds for outcome in every if outcome.status != "failed"]
-    peaks = [outcome.peak_megabytes for outcome in outcomes["single"].values()]
     return [
         server.name,
         *(describe(rounds.get(1)) for rounds in outcomes.values()),
         format_seconds(median(starts)) if starts else NOT_TIMED,
-        f"{max(peaks):,.0f}" if any(peaks) else NOT_TIMED,
+        describe_peak(outcomes["single"].values()),
     ]
 
 

@@ -120,7 +120,7 @@ def measure(trial: Trial, requests: list[Request], log: IO[bytes]) -> Outcome:
         except TimeoutError:
             if trial.limit is None:
                 raise
-            return Outcome("stopped", trial.limit, first_token_seconds)
+            return Outcome("stopped", trial.limit, first_token_seconds, server.peak_megabytes())
         return Outcome(
             "finished",
             time.perf_counter() - start,

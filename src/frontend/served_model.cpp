@@ -93,6 +93,7 @@ ServedModel::ServedModel(const Options& options, Prompter prompter, GenerationDe
       input_workers_("input", kWorkersPerPool, kMostWaitingInputs) {
   if (config().pooling) pooler_.emplace(*config().pooling, options.engine.pooler);
   if (!options_.disable_log_stats) statistics_log_ = start_statistics_log(engine);
+  malloc_trim(0);  // Reading a tokenizer leaves megabytes behind.
 }
 
 ServedModel::~ServedModel() {

@@ -173,6 +173,14 @@ def test_a_server_that_does_not_start_fails_with_its_log():
 def test_a_server_is_stopped_at_its_limit():
     outcome = run_trial(tiny_trial(limit=1e-6), [Request("Hello", 100)] * 1000)
     assert (outcome.status, outcome.seconds) == ("stopped", 1e-6)
+    assert outcome.peak_megabytes > 1
+
+
+def test_the_peak_of_a_stopped_server_is_a_lower_bound():
+    stopped, finished = (Outcome(status, peak_megabytes=900) for status in ["stopped", "finished"])
+    assert report.describe_peak([stopped]) == "over 900"
+    assert report.describe_peak([finished, replace(stopped, peak_megabytes=800)]) == "900"
+    assert report.describe_peak([Outcome("failed")]) == report.describe_peak([]) == "not timed"
 
 
 def test_a_whole_comparison(tmp_path):
