@@ -26,13 +26,14 @@ MemoryRegion::MemoryRegion(size_t size) : size_(size) {
   if (mapped == MAP_FAILED) {
     throw Error("cannot reserve {} MiB of memory: {}", size >> 20, errno_message());
   }
-  // Trim to a huge-page boundary, or the first huge page would be lost.
+  // Trim to a huge-page boundary, or one huge page would be lost.
   const auto address = reinterpret_cast<uintptr_t>(mapped);
   const size_t lead = round_up(address, kHugePage) - address;
   data_ = static_cast<std::byte*>(mapped) + lead;
   if (lead > 0) munmap(mapped, lead);
   munmap(data_ + length, kHugePage - lead);
-  madvise(data_, length, MADV_HUGEPAGE);
+  // Small steps touch only the start of a buffer, which is not worth a huge page.
+  if (length > kHugePage) madvise(data_ + kHugePage, length - kHugePage, MADV_HUGEPAGE);
 }
 
 MemoryRegion::MemoryRegion(MemoryRegion&& other) noexcept
