@@ -21,12 +21,13 @@ class Standing:
     our_seconds: float
     peer: str
     peer_seconds: float
-    rounds: int
+    ratios: tuple[float, ...]  # Of each round.
     peer_was_stopped: bool  # Its time and the ratio are then lower bounds.
 
     @property
     def ratio(self) -> float:
-        return self.peer_seconds / self.our_seconds
+        """A host's speed drifts, so only times of one round are divided by each other."""
+        return median(self.ratios)
 
     @property
     def bound(self) -> str:
@@ -43,9 +44,8 @@ def standings(contest: Contest, results: Results) -> list[Standing]:
         if rounds := ours.keys() & theirs.keys():
             our_seconds, peer_seconds = (median(t[n] for n in rounds) for t in (ours, theirs))
             stopped = any(results.was_stopped(contest, peer, workload, n) for n in rounds)
-            found.append(
-                Standing(workload, our_seconds, peer.name, peer_seconds, len(rounds), stopped)
-            )
+            ratios = tuple(theirs[n] / ours[n] for n in sorted(rounds))
+            found.append(Standing(workload, our_seconds, peer.name, peer_seconds, ratios, stopped))
     return found
 
 
@@ -83,12 +83,12 @@ def ratio_table(contests: Sequence[Contest], results: Results) -> str:
             standing.peer,
             standing.bound + format_seconds(standing.peer_seconds),
             f"**{standing.bound}{standing.ratio:.2f}x**",
-            str(standing.rounds),
+            ", ".join(f"{ratio:.2f}" for ratio in standing.ratios),
         )
         for contest in contests
         for standing in standings(contest, results)
     ]
-    headings = ("Ours", "Workload", "Seconds", "Fastest peer", "Its seconds", "Ratio", "Rounds")
+    headings = ("Ours", "Workload", "Seconds", "Fastest peer", "Its seconds", "Ratio", "By round")
     return table(headings, rows)
 
 
@@ -114,7 +114,7 @@ def server_table(contests: Sequence[Contest], results: Results) -> str:
 
 
 def markdown(contests: Sequence[Contest], results: Results) -> str:
-    parts = [f"Measured on {results.machine}. A ratio is the fastest peer's median time over ours."]
+    parts = [f"Measured on {results.machine}. Seconds and ratios are medians of the rounds."]
     for model in dict.fromkeys(contest.model for contest in contests):
         own = [contest for contest in contests if contest.model == model]
         scale = own[0].scale

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -114,7 +115,7 @@ def test_the_report_has_medians_and_every_peer(results):
     contest = replace(CONTEST, peers=(replace(SLOW, left_out={"chat"}), FAST, CRAWLING))
     play(results, contest)
     text = report.markdown([contest], results)
-    assert "| ours | chat | 3.00 | fast | 6.00 | **2.00x** | 3 |" in text
+    assert "| ours | chat | 3.00 | fast | 6.00 | **2.00x** | 2.00, 0.67, 2.33 |" in text
     assert "| a<b | not timed | not timed | over 6.00 |" in text
     assert "| slow | not timed | not timed | not timed |" in text
     drawing = ElementTree.fromstring(chart.svg([contest], results))
@@ -128,7 +129,7 @@ def test_a_peer_that_is_far_enough_behind_is_stopped_and_gives_a_bound(results):
         *[(2, "slow", 6), (2, "ours", None), (3, "ours", None), (3, "slow", 9)],
     ]
     assert play(results, contest, enough=3) == []
-    row = "| ours | chat | 3.00 | slow | over 6.00 | **over 2.00x** | 3 |"
+    row = "| ours | chat | 3.00 | slow | over 6.00 | **over 2.00x** | 2.00, 0.44, 2.00 |"
     assert row in report.markdown([contest], results)
     assert "over 2.00x" in ElementTree.fromstring(chart.svg([contest], results)).itertext()
     assert play(results, contest)[0] == (1, "slow", None)
@@ -176,6 +177,11 @@ def test_a_server_is_stopped_at_its_limit():
     assert outcome.peak_megabytes > 1
 
 
+def test_a_ratio_divides_only_times_of_one_round():
+    standing = report.Standing("chat", 5, "fast", 10, (1.4, 2.0, 1.5), peer_was_stopped=False)
+    assert standing.ratio == 1.5
+
+
 def test_the_peak_of_a_stopped_server_is_a_lower_bound():
     stopped, finished = (Outcome(status, peak_megabytes=900) for status in ["stopped", "finished"])
     assert report.describe_peak([stopped]) == "over 900"
@@ -212,5 +218,5 @@ def test_a_whole_comparison(tmp_path):
     again = compare("run", *flags, "--redo", "ours")
     assert (again.count("ours: "), again.count("twin: ")) == (4, 0)
     compare("report", "--page", "page.md", "--chart", "chart.svg")
-    assert (tmp_path / "page.md").read_text().count("x** | 2 |") == 2
+    assert len(re.findall(r"x\*\* \| [\d.]+, [\d.]+ \|", (tmp_path / "page.md").read_text())) == 2
     assert "shared-prefix" in ElementTree.parse(tmp_path / "chart.svg").getroot().itertext()
