@@ -129,9 +129,9 @@ def test_a_peer_that_is_far_enough_behind_is_stopped_and_gives_a_bound(results):
         *[(2, "slow", 6), (2, "ours", None), (3, "ours", None), (3, "slow", 9)],
     ]
     assert play(results, contest, enough=3) == []
-    row = "| ours | chat | 3.00 | slow | over 6.00 | **over 2.00x** | 2.00, 0.44, 2.00 |"
+    row = "| ours | chat | 3.00 | slow | over 6.00 | **over 3.00x** | 3.00, 0.67, 3.00 |"
     assert row in report.markdown([contest], results)
-    assert "over 2.00x" in ElementTree.fromstring(chart.svg([contest], results)).itertext()
+    assert "over 3.00x" in ElementTree.fromstring(chart.svg([contest], results)).itertext()
     assert play(results, contest)[0] == (1, "slow", None)
 
 
