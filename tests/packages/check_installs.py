@@ -14,7 +14,7 @@ from pathlib import Path
 
 import httpx
 import pytest
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 
 from harness import ROOT, SMOLLM, environment, free_port, wait_until
 from packages import image as dockerfile
@@ -95,8 +95,10 @@ def assert_serves(command_with):
 @pytest.fixture(scope="session")
 def model(tmp_path_factory):
     """Puts the model in the Hub's cache, and returns a copy that any user may read."""
-    snapshot = snapshot_download(SMOLLM, allow_patterns=["*.json", "*.txt", "model.safetensors"])
-    folder = shutil.copytree(snapshot, tmp_path_factory.mktemp("model") / "files")
+    folder = tmp_path_factory.mktemp("model")
+    # By name, since not every mirror of the Hub can list a commit's files.
+    for name in ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"]:
+        shutil.copy(hf_hub_download(SMOLLM, name), folder)
     run("chmod", "-R", "a+rX", folder)
     yield folder
     shutil.rmtree(folder)
