@@ -91,7 +91,8 @@ class GrammarTest : public testing::TestWithParam<const char*> {
 
   const Tokenizer tokenizer_{GetParam()};
   const int width_ = tokenizer_.vocabulary_size() + kPadding;
-  const GrammarCompiler compiler_{tokenizer_, width_, {kEnd, kOtherEnd}};
+  // With the usual deadline, a slow build would refuse a large grammar for its time instead.
+  const GrammarCompiler compiler_{tokenizer_, width_, {kEnd, kOtherEnd}, {.cpu_seconds = 600}};
   const std::string special_ = tokenizer_.token_string(kSpecial);
 };
 
